@@ -1,0 +1,124 @@
+package backend
+
+import (
+	"fmt"
+	"strings"
+	"unicode/utf8"
+)
+
+// The limits are the same on every backend, so that what works in development
+// works in production. They fit the default settings of ZooKeeper and etcd.
+const (
+	MaxValueSize  = 1_000_000 // bytes of data in a node
+	MaxCommitSize = 1_010_000 // bytes of paths and data in a commit
+	MaxCommitOps  = 50        // operations in a commit
+	MaxPathLength = 1024      // bytes in a path, not counting the namespace
+	MaxPathDepth  = 32        // names in a path, not counting the namespace
+
+	maxNamespaceLength = 200
+	// suffixRoom is left in a sequential name for what the service adds.
+	suffixRoom = 32
+)
+
+// CheckPath reports whether every backend accepts path: it starts with a
+// slash; no name in it is empty, "." or ".."; and it has no control,
+// private-use or supplementary characters, such as emoji.
+func CheckPath(path string) error {
+	switch {
+	case path == "/":
+		return nil
+	case !strings.HasPrefix(path, "/"):
+		return fmt.Errorf("%w: a path must start with a slash, as in %q", ErrInvalid, "/"+clip(path))
+	case len(path) > MaxPathLength:
+		return fmt.Errorf("%w: the path has %d bytes and the limit is %d", ErrInvalid, len(path), MaxPathLength)
+	case strings.Count(path, "/") > MaxPathDepth:
+		return fmt.Errorf("%w: the path is more than %d names deep", ErrInvalid, MaxPathDepth)
+	case !utf8.ValidString(path):
+		return fmt.Errorf("%w: the path is not UTF-8; escape the name, as with url.PathEscape", ErrInvalid)
+	}
+	for name := range strings.SplitSeq(path[1:], "/") {
+		switch name {
+		case "":
+			return fmt.Errorf("%w: the path has an empty name; remove the doubled or trailing slash", ErrInvalid)
+		case ".", "..":
+			return fmt.Errorf("%w: a path cannot contain %q; write it in full", ErrInvalid, name)
+		}
+	}
+	for _, r := range path {
+		if r < 0x20 || (r >= 0x7f && r <= 0x9f) || (r >= 0xd800 && r <= 0xf8ff) || r >= 0xfff0 {
+			return fmt.Errorf("%w: a path cannot contain %U; escape the name, as with url.PathEscape", ErrInvalid, r)
+		}
+	}
+	return nil
+}
+
+func clip(s string) string { return s[:min(len(s), 60)] }
+
+// CheckCommit reports whether every backend accepts ops and gives them the same
+// meaning. Beyond the limits, services agree only if no operation depends on
+// an earlier one. So a commit cannot name a path again after writing it, nor
+// write both above and below a path, except to set the upper node or to create
+// it, persistent, first.
+func CheckCommit(ops []Op) error {
+	if len(ops) > MaxCommitOps {
+		return Refused(ops, MaxCommitOps, fmt.Errorf("%w: the commit has %d operations and the limit is %d; split it",
+			ErrTooLarge, len(ops), MaxCommitOps))
+	}
+	size := 0
+	for i, op := range ops {
+		if err := checkOp(op); err != nil {
+			return Refused(ops, i, err)
+		}
+		if size += len(op.Path) + len(op.Data); size > MaxCommitSize {
+			return Refused(ops, i, fmt.Errorf("%w: the commit passes %d bytes; split it", ErrTooLarge, MaxCommitSize))
+		}
+		for _, earlier := range ops[:i] {
+			if dependsOn(op, earlier) {
+				return Refused(ops, i, fmt.Errorf("%w: it cannot follow %s %s in one commit; use two",
+					ErrInvalid, earlier.Kind, earlier.Path))
+			}
+		}
+	}
+	return nil
+}
+
+func checkOp(op Op) error {
+	path := op.Path
+	if op.Kind == OpCreate && op.Mode.IsSequential() {
+		path += strings.Repeat("0", suffixRoom)
+	}
+	switch {
+	case op.Kind < OpCreate || op.Kind > OpCheck:
+		return fmt.Errorf("%w: build operations with Create, Set, Delete or Check", ErrInvalid)
+	case op.Mode < Persistent || op.Mode > EphemeralSequential:
+		return fmt.Errorf("%w: unknown mode %d", ErrInvalid, op.Mode)
+	case op.Conditional && op.Kind == OpCreate:
+		return fmt.Errorf("%w: a create takes no version", ErrInvalid)
+	case path == "/":
+		return fmt.Errorf("%w: the root is only a directory; name a node in it", ErrInvalid)
+	case len(op.Data) > MaxValueSize:
+		return fmt.Errorf("%w: the value has %d bytes and the limit is %d; store it elsewhere and keep a reference here",
+			ErrTooLarge, len(op.Data), MaxValueSize)
+	}
+	return CheckPath(path)
+}
+
+func dependsOn(op, earlier Op) bool {
+	switch {
+	case earlier.Kind == OpCheck:
+		return false
+	case op.Path == earlier.Path:
+		return !op.appends() && !earlier.appends()
+	case isBelow(op.Path, earlier.Path):
+		return op.Kind != OpCheck && (earlier.Kind == OpDelete || earlier.Kind == OpCreate && earlier.Mode == Ephemeral)
+	case isBelow(earlier.Path, op.Path):
+		return op.Kind == OpDelete || op.Kind == OpCreate && !op.appends()
+	}
+	return false
+}
+
+func (op Op) appends() bool { return op.Kind == OpCreate && op.Mode.IsSequential() }
+
+func isBelow(path, dir string) bool {
+	return len(path) > len(dir) && path[len(dir)] == '/' && strings.HasPrefix(path, dir)
+}
