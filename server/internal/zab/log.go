@@ -1,0 +1,4 @@
+// Package zab is the replication protocol.
+package zab
+
+type position int64
