@@ -117,3 +117,6 @@ func (c *conn) SetWriteDeadline(t time.Time) error {
 	c.out.update(func() { c.out.writeDeadline = t })
 	return nil
 }
+
+// Pipe returns the two ends of a connection that belongs to no network.
+func Pipe() (net.Conn, net.Conn) { return pipe("pipe", "pipe") }

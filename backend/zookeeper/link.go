@@ -1,0 +1,186 @@
+package zookeeper
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"sync"
+	"time"
+)
+
+// The little of the wire protocol that a link needs.
+const (
+	opAuth       = 100
+	opSetWatches = 101
+	xidAuth      = 0xfffffffc // -4; go-zookeeper ignores the reply
+
+	opOffset          = 8 // in a request frame
+	timeoutOffset     = 8 // in the handshake reply frame
+	sessionIDOffset   = 12
+	minHandshakeReply = 36
+	maxHandshakeReply = 64
+)
+
+// A link is one socket of a session, as a zk.Conn sees it. Standing there lets
+// it do what go-zookeeper does not: time the handshake out, learn the granted
+// timeout, and tell when the connection is ready.
+type link struct {
+	net.Conn
+	raw     net.Conn // closing it cannot block, unlike closing TLS
+	session *session
+	reader  *bufio.Reader
+
+	handshakeDeadline time.Time
+	onHandshake       func(*link, error)
+	greeted           bool
+	greeting          int // unread bytes of the handshake reply
+	sessionID         int64
+	timeout           time.Duration
+	contacts          contacts
+
+	ready, closed         chan struct{}
+	readyOnce, closedOnce sync.Once
+}
+
+func newLink(s *session, conn, raw net.Conn, deadline time.Time, onHandshake func(*link, error)) *link {
+	return &link{
+		Conn: conn, raw: raw, session: s, reader: bufio.NewReaderSize(conn, 16<<10),
+		handshakeDeadline: deadline, onHandshake: onHandshake,
+		ready: make(chan struct{}), closed: make(chan struct{}),
+	}
+}
+
+// Write takes one whole frame.
+func (l *link) Write(frame []byte) (int, error) {
+	if !l.greeted {
+		l.greeted = true
+		err := l.handshake(frame)
+		l.onHandshake(l, err)
+		return len(frame), err
+	}
+	// A failure is left for Read to report. Told of it here, go-zookeeper
+	// answers the request twice, with an error that does not mean "unknown".
+	if _, err := l.Conn.Write(frame); err != nil {
+		_ = l.Close()
+	} else if binary.BigEndian.Uint32(frame[opOffset:]) == opSetWatches {
+		l.becomeReady()
+	}
+	return len(frame), nil
+}
+
+func (l *link) handshake(request []byte) error {
+	sent := time.Now()
+	_ = l.SetDeadline(l.handshakeDeadline)
+	if _, err := l.Conn.Write(request); err != nil {
+		return err
+	}
+	reply, err := l.peekHandshakeReply()
+	if err != nil {
+		return err
+	}
+	l.greeting = len(reply)
+	l.timeout = time.Duration(binary.BigEndian.Uint32(reply[timeoutOffset:])) * time.Millisecond
+	l.sessionID = int64(binary.BigEndian.Uint64(reply[sessionIDOffset:]))
+	if l.sessionID == 0 {
+		return nil // expired, as go-zookeeper is about to find
+	}
+	if l.timeout <= 0 {
+		return errors.New("the server granted no session timeout")
+	}
+	l.contacts.anchor = sent
+	if err := l.authenticate(); err != nil {
+		return err
+	}
+	_ = l.SetDeadline(time.Time{})
+
+	switch granted := l.session.dialer.granted; {
+	case granted == 0:
+		l.becomeReady()
+	case l.timeout < granted:
+		err = fmt.Errorf("this member cut the session timeout from %v to %v", granted, l.timeout)
+		l.session.end(err) // deadlines already given out no longer stand
+	}
+	return err
+}
+
+func (l *link) peekHandshakeReply() ([]byte, error) {
+	head, err := l.reader.Peek(4)
+	if errors.Is(err, io.EOF) {
+		return nil, errors.New("the server closed the connection; it may have no quorum, too many connections, or want TLS")
+	} else if err != nil {
+		return nil, err
+	}
+	size := int(binary.BigEndian.Uint32(head))
+	if size < minHandshakeReply || size > maxHandshakeReply {
+		return nil, errors.New("the reply is not ZooKeeper's; check the port, and whether it wants TLS")
+	}
+	return l.reader.Peek(4 + size)
+}
+
+// authenticate sends the credentials ahead of any request on this socket.
+// Digest authentication cannot fail: wrong credentials are just other ones.
+func (l *link) authenticate() error {
+	cfg := l.session.cfg
+	if cfg.User == "" {
+		return nil
+	}
+	frame := make([]byte, 4, 64)
+	for _, word := range []uint32{xidAuth, opAuth, 0} {
+		frame = binary.BigEndian.AppendUint32(frame, word)
+	}
+	for _, text := range []string{"digest", cfg.User + ":" + cfg.Password} {
+		frame = append(binary.BigEndian.AppendUint32(frame, uint32(len(text))), text...)
+	}
+	binary.BigEndian.PutUint32(frame, uint32(len(frame)-4))
+	_, err := l.Conn.Write(frame)
+	return err
+}
+
+func (l *link) becomeReady() {
+	l.readyOnce.Do(func() {
+		close(l.ready)
+		l.session.connected(l)
+	})
+}
+
+// Read holds replies back until the watches have been sent again. An earlier
+// reply would advance the zxid that go-zookeeper puts in setWatches, and the
+// server would not report what changed during the outage.
+func (l *link) Read(p []byte) (int, error) {
+	if l.greeting > 0 {
+		n, err := l.reader.Read(p[:min(len(p), l.greeting)])
+		l.greeting -= n
+		return n, err
+	}
+	select {
+	case <-l.ready:
+	case <-l.closed:
+		return 0, net.ErrClosed
+	}
+	n, err := l.reader.Read(p)
+	if err != nil {
+		_ = l.Close()
+	}
+	return n, err
+}
+
+func (l *link) Close() error {
+	l.closedOnce.Do(func() {
+		close(l.closed)
+		_ = l.raw.Close()
+		l.session.disconnected(l)
+	})
+	return nil
+}
+
+func (l *link) isClosed() bool {
+	select {
+	case <-l.closed:
+		return true
+	default:
+		return false
+	}
+}
