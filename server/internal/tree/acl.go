@@ -1,0 +1,225 @@
+package tree
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/conclave-go/conclave/server/internal/wire"
+)
+
+// The schemes that an ACL can name.
+const (
+	SchemeWorld  = "world"
+	SchemeAuth   = "auth"
+	SchemeDigest = "digest"
+	SchemeIP     = "ip"
+	SchemeSASL   = "sasl"
+	SchemeX509   = "x509"
+)
+
+// MaxACLEntries is the most entries in one node's list. It is part of what a
+// version 1 entry means.
+const MaxACLEntries = 1024
+
+// A Caller is whoever makes a request.
+type Caller struct {
+	Identities []wire.Identity
+	Super      bool // passes every check
+}
+
+// An ACL is a node's access control list. Nodes with equal lists share one.
+type ACL struct {
+	encoded  string
+	entries  []wire.ACL
+	everyone wire.Perms // what world:anyone has
+	needs    Features   // the optional schemes that it names
+	hash     uint64
+	id       uint32
+	refs     int
+}
+
+// Allows reports whether the caller has any of perms.
+func (a *ACL) Allows(c *Caller, perms wire.Perms) bool {
+	if a.everyone&perms != 0 || c.Super {
+		return true
+	}
+	for _, entry := range a.entries {
+		if entry.Perms&perms == 0 {
+			continue
+		}
+		for _, id := range c.Identities {
+			if id.Scheme == entry.Scheme && (id.ID == entry.ID || id.Scheme == SchemeIP && inNetwork(id.ID, entry.ID)) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// AppendFor appends the list as the caller may see it: only an administrator
+// of the node sees password hashes.
+func (a *ACL) AppendFor(b []byte, c *Caller) []byte {
+	if a.Allows(c, wire.PermAdmin) {
+		return append(b, a.encoded...)
+	}
+	masked := slices.Clone(a.entries)
+	for i, entry := range masked {
+		if entry.Scheme == SchemeDigest {
+			user, _, _ := strings.Cut(entry.ID, ":")
+			masked[i].ID = user + ":x"
+		}
+	}
+	return wire.AppendACLs(b, masked)
+}
+
+func inNetwork(address, network string) bool {
+	addr, err := netip.ParseAddr(address)
+	prefix, ok := parseNetwork(network)
+	return err == nil && ok && prefix.Contains(addr)
+}
+
+// parseNetwork reads an address with an optional /bits.
+func parseNetwork(id string) (netip.Prefix, bool) {
+	if strings.Contains(id, "/") {
+		prefix, err := netip.ParsePrefix(id)
+		return prefix, err == nil
+	}
+	addr, err := netip.ParseAddr(id)
+	return netip.PrefixFrom(addr, addr.BitLen()), err == nil && addr.Zone() == ""
+}
+
+func validIdentity(id wire.Identity) bool {
+	switch id.Scheme {
+	case SchemeWorld:
+		return id.ID == "anyone"
+	case SchemeDigest:
+		return strings.Count(strings.TrimRight(id.ID, ":"), ":") == 1
+	case SchemeIP:
+		_, ok := parseNetwork(id.ID)
+		return ok
+	case SchemeSASL:
+		return id.ID != ""
+	case SchemeX509:
+		return strings.Contains(id.ID, "=")
+	}
+	return false
+}
+
+// newACL makes a list from its encoding, which it keeps.
+func newACL(encoded []byte) (*ACL, bool) {
+	d := wire.NewDecoder(encoded)
+	a := &ACL{encoded: wire.View(encoded), entries: d.ACLs(), hash: xxhash.Sum64(encoded)}
+	for _, entry := range a.entries {
+		if !validIdentity(entry.Identity) {
+			return nil, false
+		}
+		switch entry.Scheme {
+		case SchemeWorld:
+			a.everyone |= entry.Perms
+		case SchemeSASL:
+			a.needs |= FeatureSASL
+		case SchemeX509:
+			a.needs |= FeatureX509
+		}
+	}
+	return a, d.Err() == nil && len(a.entries) > 0 && len(a.entries) <= MaxACLEntries
+}
+
+// normalizeACL drops repeats from a client's list and puts the caller's proven
+// identities in place of each auth entry.
+func normalizeACL(encoded []byte, c *Caller) ([]byte, bool) {
+	d := wire.NewDecoder(encoded)
+	var list []wire.ACL
+	seen := map[wire.ACL]bool{}
+	for _, entry := range d.ACLs() {
+		if seen[entry] {
+			continue
+		}
+		seen[entry] = true
+		before := len(list)
+		if entry.Scheme != SchemeAuth {
+			list = append(list, entry)
+		} else {
+			for _, id := range c.Identities {
+				if id.Scheme != SchemeIP {
+					list = append(list, wire.ACL{Perms: entry.Perms, Identity: id})
+				}
+			}
+		}
+		if len(list) == before || len(list) > MaxACLEntries {
+			return nil, false
+		}
+	}
+	return wire.AppendACLs(nil, list), true
+}
+
+// An aclTable interns the lists in use. Ids are local to one tree and its
+// snapshots: neither the digest nor any outcome depends on them.
+type aclTable struct {
+	byID      []*ACL // nil where free
+	byContent map[string]*ACL
+	free      []uint32
+	idle      []*ACL // may have no references; see collect
+}
+
+// resolve returns the shared form of a client's list, or nil if it is invalid.
+func (t *aclTable) resolve(encoded []byte, c *Caller, enabled Features) *ACL {
+	// An expanded auth entry can repeat another, so a stored list is not always
+	// its own normal form. One with a single entry is.
+	a := t.byContent[string(encoded)]
+	if a == nil || len(a.entries) > 1 {
+		normal, ok := normalizeACL(encoded, c)
+		if !ok {
+			return nil
+		}
+		if a = t.intern(normal); a == nil {
+			return nil
+		}
+	}
+	if a.needs&^enabled != 0 {
+		return nil
+	}
+	return a
+}
+
+func (t *aclTable) intern(encoded []byte) *ACL {
+	if a := t.byContent[string(encoded)]; a != nil {
+		return a
+	}
+	a, ok := newACL(encoded)
+	if !ok {
+		return nil
+	}
+	if last := len(t.free) - 1; last >= 0 {
+		a.id, t.free = t.free[last], t.free[:last]
+		t.byID[a.id] = a
+	} else {
+		a.id = uint32(len(t.byID))
+		t.byID = append(t.byID, a)
+	}
+	t.byContent[a.encoded] = a
+	t.idle = append(t.idle, a)
+	return a
+}
+
+func (t *aclTable) release(a *ACL) {
+	if a.refs--; a.refs == 0 {
+		t.idle = append(t.idle, a)
+	}
+}
+
+// collect frees the lists that no node uses. It runs between entries, because
+// a multi that fails brings its deleted nodes back.
+func (t *aclTable) collect() {
+	for _, a := range t.idle {
+		if a.refs == 0 && t.byID[a.id] == a {
+			t.byID[a.id] = nil
+			t.free = append(t.free, a.id)
+			delete(t.byContent, a.encoded)
+		}
+	}
+	t.idle = reuse(t.idle)
+}

@@ -1,0 +1,192 @@
+package tree
+
+import (
+	"slices"
+
+	"github.com/conclave-go/conclave/server/internal/wire"
+)
+
+// A Result is the outcome of an entry. It is valid until the next Apply, and
+// may refer to the entry's bytes.
+type Result struct {
+	Code wire.Code
+	// Reply is the body of the reply to a write whose Code is OK.
+	Reply []byte
+	// Events lists the changes, in the order that watchers must hear of them.
+	Events []Event
+	// SessionEnded says that the entry's session is now over.
+	SessionEnded bool
+	// OverQuota names a subtree whose quota the entry exceeded or would have.
+	OverQuota string
+}
+
+// An Event is one change to one node.
+type Event struct {
+	Type wire.EventType
+	Path string
+	ACL  *ACL // the node's, at the time
+}
+
+// A txn is the state of the entry being applied. Its slices are reused.
+type txn struct {
+	entry   *Entry
+	time    int64
+	result  Result
+	inMulti bool
+	undo    []change // kept only in a multi
+}
+
+// A change holds what it takes to reverse one step of a multi.
+type change struct {
+	event  wire.EventType // NodeCreated, NodeDeleted or NodeDataChanged
+	path   string
+	before node
+	parent counters
+}
+
+// Apply carries out the next entry of the log. now is the leader's clock, in
+// Unix milliseconds. An entry that fails changes no node.
+func (t *Tree) Apply(zxid, now int64, e *Entry) *Result {
+	x := &t.txn
+	t.zxid, x.entry, x.time = zxid, e, now
+	x.result = Result{Reply: reuse(x.result.Reply), Events: reuse(x.result.Events)}
+	switch e.Kind {
+	case KindWrite:
+		if x.result.Code = t.admitWrite(e); x.result.Code == wire.OK {
+			x.result.Code = t.write(e)
+		}
+	case KindOpen:
+		x.result.Code = t.openSession(e)
+	case KindResume:
+		x.result.Code = t.resumeSession(e)
+	case KindExpire:
+		x.result.Code = t.expireSession(e)
+	case KindReap:
+		for _, path := range e.Paths {
+			if n := t.find(path); n != nil && n.reapable(now) {
+				t.remove(path)
+			}
+		}
+	case KindConfig:
+		t.setConfig(e.Body)
+	}
+	t.acls.collect()
+	return &x.result
+}
+
+func (t *Tree) write(e *Entry) wire.Code {
+	var r wire.Request
+	if r.Decode(e.Op, e.Body) != nil {
+		return wire.MarshallingError
+	}
+	switch r.Op {
+	case wire.OpMulti:
+		t.multi(r.Items)
+		return wire.OK
+	case wire.OpSetACL:
+		return t.setACL(&r)
+	case wire.OpCloseSession:
+		t.endSession(t.sessions[e.Session])
+		return wire.OK
+	}
+	return t.step(&r)
+}
+
+// step carries out an operation that can be part of a multi.
+func (t *Tree) step(r *wire.Request) wire.Code {
+	switch {
+	case r.Op == wire.OpSetData:
+		return t.setData(r)
+	case r.Op.IsCreate():
+		return t.create(r)
+	case r.Op == wire.OpDelete:
+		return t.delete(r)
+	case r.Op == wire.OpCheck:
+		return t.check(r)
+	}
+	return wire.Unimplemented
+}
+
+// multi reports failure in its items, never in the reply's header.
+func (t *Tree) multi(items []byte) {
+	x := &t.txn
+	x.inMulti = true
+	var r wire.Request
+	d := wire.NewDecoder(items)
+	for done := 0; d.Item(&r); done++ {
+		x.result.Reply = wire.AppendItem(x.result.Reply, normalizeItem(&r))
+		code := t.step(&r)
+		if code == wire.OK {
+			continue
+		}
+		t.rollBack()
+		reply := x.result.Reply[:0]
+		for range done {
+			reply = wire.AppendFailedItem(reply, wire.OK)
+		}
+		reply = wire.AppendFailedItem(reply, code)
+		for d.Item(&r) {
+			reply = wire.AppendFailedItem(reply, wire.RuntimeInconsistency)
+		}
+		x.result.Reply, x.result.Events = reply, x.result.Events[:0]
+		break
+	}
+	x.result.Reply = wire.AppendItemsEnd(x.result.Reply)
+	x.inMulti, x.undo = false, reuse(x.undo)
+}
+
+// normalizeItem gives a create the op that its mode calls for, since in a multi
+// the mode picks the kind of node. It returns the type of the item's reply.
+func normalizeItem(r *wire.Request) wire.Op {
+	switch {
+	case !r.Op.IsCreate() || r.Mode.HasTTL() && r.Op != wire.OpCreateTTL:
+		return r.Op
+	case r.Mode.HasTTL():
+	case r.Mode == wire.ModeContainer:
+		r.Op = wire.OpCreateContainer
+	case r.Op != wire.OpCreate2:
+		r.Op = wire.OpCreate
+		return wire.OpCreate
+	}
+	return wire.OpCreate2
+}
+
+func (t *Tree) remember(c change) {
+	if t.txn.inMulti {
+		t.txn.undo = append(t.txn.undo, c)
+	}
+}
+
+func (t *Tree) rollBack() {
+	var now, before fields
+	for _, c := range slices.Backward(t.txn.undo) {
+		parentPath, name, _ := split(c.path)
+		switch c.event {
+		case wire.NodeDataChanged:
+			n := t.descend(c.path)
+			n.record.unpack(&now)
+			c.before.record.unpack(&before)
+			t.rewrite(c.path, n, &now, &before)
+		case wire.NodeCreated:
+			parent := t.descend(parentPath)
+			child := *parent.child(name)
+			child.record.unpack(&now)
+			t.detach(c.path, parent, child, &now)
+			t.setCounters(parentPath, parent, c.parent)
+		case wire.NodeDeleted:
+			parent := t.descend(parentPath)
+			c.before.record.unpack(&before)
+			t.attach(c.path, parent, c.before, &before)
+			t.setCounters(parentPath, parent, c.parent)
+		}
+	}
+}
+
+func (t *Tree) emit(event wire.EventType, path string, acl uint32) {
+	t.txn.result.Events = append(t.txn.result.Events, Event{event, path, t.acls.byID[acl]})
+}
+
+func (t *Tree) replyStat(f *fields, dir *directory) {
+	stat := f.stat(dir)
+	t.txn.result.Reply = stat.Append(t.txn.result.Reply)
+}

@@ -1,0 +1,125 @@
+package tree
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/conclave-go/conclave/server/internal/wire"
+)
+
+// entryVersion is the first byte of an entry. What an entry of a given version
+// does to a tree may never change, because old logs are replayed by new code.
+const entryVersion = 1
+
+// ErrEntry reports bytes that are not an entry this release understands. A
+// member that meets one in its log must stop, or it would diverge.
+var ErrEntry = errors.New("unreadable log entry")
+
+// A Kind is what an entry asks for.
+type Kind uint8
+
+// The kinds of entry, each with the fields that it uses in their encoded order.
+const (
+	// KindWrite is a client's request: Session, Generation, Features, Caller, Op, Body.
+	KindWrite Kind = 1 + iota
+	// KindOpen starts a session: Session, Ticket, TimeoutMillis, Verifier.
+	KindOpen
+	// KindResume moves a session to a new connection, with KindOpen's fields.
+	KindResume
+	// KindExpire ends a session: Session, Ticket, IdleSince.
+	KindExpire
+	// KindReap removes those of Paths that are still due.
+	KindReap
+	// KindConfig stores Body in the config node.
+	KindConfig
+)
+
+// Features are the settings that a write's outcome depends on. They travel in
+// the entry, so that members with different settings still agree.
+type Features uint8
+
+// The optional features.
+const (
+	FeatureTTL        Features = 1 << iota // timed nodes may be created
+	FeatureHardQuotas                      // a hard limit refuses the write
+	FeatureSASL                            // ACLs may name the sasl scheme
+	FeatureX509                            // ACLs may name the x509 scheme
+)
+
+// An Entry is a request in the log, with all that its outcome depends on
+// besides the tree, its zxid and its time.
+type Entry struct {
+	Kind    Kind
+	Session int64
+
+	Generation int64
+	Features   Features
+	Caller     Caller
+	Op         wire.Op
+	Body       []byte
+
+	// Ticket lets the member that proposed the entry recognise it.
+	Ticket        int64
+	TimeoutMillis int32
+	Verifier      Verifier
+	// IdleSince is a zxid. The session survives if it has had a later entry.
+	IdleSince int64
+
+	Paths []string
+}
+
+// Append appends the encoded entry.
+func (e *Entry) Append(b []byte) []byte {
+	b = append(b, entryVersion, byte(e.Kind))
+	switch e.Kind {
+	case KindWrite:
+		b = wire.AppendInt64(wire.AppendInt64(b, e.Session), e.Generation)
+		b = wire.AppendBool(append(b, byte(e.Features)), e.Caller.Super)
+		b = wire.AppendIdentities(b, e.Caller.Identities)
+		b = append(wire.AppendInt32(b, int32(e.Op)), e.Body...)
+	case KindOpen, KindResume:
+		b = wire.AppendInt64(wire.AppendInt64(b, e.Session), e.Ticket)
+		b = append(wire.AppendInt32(b, e.TimeoutMillis), e.Verifier[:]...)
+	case KindExpire:
+		b = wire.AppendInt64(wire.AppendInt64(wire.AppendInt64(b, e.Session), e.Ticket), e.IdleSince)
+	case KindReap:
+		b = wire.AppendTexts(b, e.Paths)
+	case KindConfig:
+		b = append(b, e.Body...)
+	}
+	return b
+}
+
+// Decode reads an encoded entry into e, whose fields become views of b.
+func (e *Entry) Decode(b []byte) error {
+	d := wire.NewDecoder(b)
+	if version := d.Byte(); version != entryVersion {
+		return fmt.Errorf("%w: it has version %d, and this release reads version %d", ErrEntry, version, entryVersion)
+	}
+	identities := e.Caller.Identities[:0]
+	*e = Entry{Kind: Kind(d.Byte())}
+	switch e.Kind {
+	case KindWrite:
+		e.Session, e.Generation = d.Int64(), d.Int64()
+		e.Features, e.Caller.Super = Features(d.Byte()), d.Bool()
+		identities = d.Identities(identities)
+		e.Op = wire.Op(d.Int32())
+		e.Body = d.Rest()
+	case KindOpen, KindResume:
+		e.Session, e.Ticket, e.TimeoutMillis = d.Int64(), d.Int64(), d.Int32()
+		copy(e.Verifier[:], d.Raw(len(e.Verifier)))
+	case KindExpire:
+		e.Session, e.Ticket, e.IdleSince = d.Int64(), d.Int64(), d.Int64()
+	case KindReap:
+		e.Paths = d.Texts()
+	case KindConfig:
+		e.Body = d.Rest()
+	default:
+		d.Fail()
+	}
+	e.Caller.Identities = identities
+	if err := d.Err(); err != nil {
+		return fmt.Errorf("%w of kind %d: %w", ErrEntry, e.Kind, err)
+	}
+	return nil
+}

@@ -1,0 +1,218 @@
+package tree
+
+import (
+	"slices"
+	"strings"
+)
+
+// A generation marks the pages and directories that the tree may change in
+// place. Taking a snapshot starts a new one, so whatever the snapshot can reach
+// is copied before its first change.
+type generation uint64
+
+// pageSize is the most nodes or branches in a page. With the allocator's header
+// they fill a 1,536-byte size class.
+const pageSize = 63
+
+// A page is part of a copy-on-write B+ tree that orders one directory's
+// children by name. A leaf has nodes; any other page has branches.
+type page struct {
+	gen      generation
+	nodes    []node
+	branches []branch
+}
+
+// A branch leads to the names from low up to the next branch's low. The first
+// branch of a page also takes every name below its low.
+type branch struct {
+	low  string
+	page *page
+}
+
+func (p *page) len() int { return len(p.nodes) + len(p.branches) }
+
+// position returns where name is, or would go, in a leaf.
+func (p *page) position(name string) (int, bool) {
+	lo, hi := 0, len(p.nodes)
+	for lo < hi {
+		mid := int(uint(lo+hi) >> 1)
+		switch c := strings.Compare(p.nodes[mid].record.name(), name); {
+		case c == 0:
+			return mid, true
+		case c < 0:
+			lo = mid + 1
+		default:
+			hi = mid
+		}
+	}
+	return lo, false
+}
+
+// route returns the branch that leads to name.
+func (p *page) route(name string) int {
+	lo, hi := 1, len(p.branches)
+	for lo < hi {
+		if mid := int(uint(lo+hi) >> 1); p.branches[mid].low <= name {
+			lo = mid + 1
+		} else {
+			hi = mid
+		}
+	}
+	return lo - 1
+}
+
+// find returns the node called name, which must not be changed, or nil.
+func (p *page) find(name string) *node {
+	if p == nil {
+		return nil
+	}
+	for p.branches != nil {
+		p = p.branches[p.route(name)].page
+	}
+	if i, ok := p.position(name); ok {
+		return &p.nodes[i]
+	}
+	return nil
+}
+
+// each yields the nodes in order of name, and reports whether it reached the end.
+func (p *page) each(yield func(*node) bool) bool {
+	if p == nil {
+		return true
+	}
+	for i := range p.nodes {
+		if !yield(&p.nodes[i]) {
+			return false
+		}
+	}
+	for _, b := range p.branches {
+		if !b.page.each(yield) {
+			return false
+		}
+	}
+	return true
+}
+
+// own makes *slot a page of this generation and returns it.
+func (g generation) own(slot **page) *page {
+	if p := *slot; p.gen != g {
+		*slot = &page{gen: g, nodes: slices.Clone(p.nodes), branches: slices.Clone(p.branches)}
+	}
+	return *slot
+}
+
+// edit returns the node called name, or nil. The caller may change it until
+// the next insert or remove under root.
+func (g generation) edit(root **page, name string) *node {
+	if *root == nil {
+		return nil
+	}
+	p := g.own(root)
+	for p.branches != nil {
+		p = g.own(&p.branches[p.route(name)].page)
+	}
+	if i, ok := p.position(name); ok {
+		return &p.nodes[i]
+	}
+	return nil
+}
+
+// insert adds a node whose name is not yet under root.
+func (g generation) insert(root **page, n node) {
+	if *root == nil {
+		*root = &page{gen: g}
+	}
+	if right := g.insertBelow(g.own(root), n, true); right.page != nil {
+		*root = &page{gen: g, branches: []branch{{page: *root}, right}}
+	}
+}
+
+// insertBelow returns the branch for p's new right sibling if p had to split.
+func (g generation) insertBelow(p *page, n node, rightmost bool) branch {
+	name := n.record.name()
+	if p.branches == nil {
+		i, _ := p.position(name)
+		var right []node
+		if p.nodes, right = insertOrSplit(p.nodes, i, n, rightmost); right == nil {
+			return branch{}
+		}
+		// The clone keeps the branch from pinning a record's data.
+		return branch{strings.Clone(right[0].record.name()), &page{gen: g, nodes: right}}
+	}
+	i := p.route(name)
+	split := g.insertBelow(g.own(&p.branches[i].page), n, rightmost && i == len(p.branches)-1)
+	if split.page == nil {
+		return branch{}
+	}
+	var right []branch
+	if p.branches, right = insertOrSplit(p.branches, i+1, split, rightmost); right == nil {
+		return branch{}
+	}
+	return branch{right[0].low, &page{gen: g, branches: right}}
+}
+
+// insertOrSplit puts v at index i of a page's items, and splits them in two if
+// they were full. Adding the directory's greatest name leaves the left side
+// full, so that sequential nodes and restored snapshots waste no room.
+func insertOrSplit[T any](items []T, i int, v T, rightmost bool) (left, right []T) {
+	switch {
+	case len(items) < pageSize:
+		if len(items) == cap(items) {
+			items = append(make([]T, 0, min(2*len(items)+1, pageSize)), items...)
+		}
+		return slices.Insert(items, i, v), nil
+	case rightmost && i == len(items):
+		return items, append(make([]T, 0, pageSize), v)
+	}
+	const half = pageSize / 2
+	left, right = items[:half], append(make([]T, 0, pageSize), items[half:]...)
+	clear(items[half:])
+	if i <= half {
+		return slices.Insert(left, i, v), right
+	}
+	return left, slices.Insert(right, i-half, v)
+}
+
+// remove deletes the node called name, which must be under root.
+func (g generation) remove(root **page, name string) {
+	g.removeBelow(g.own(root), name)
+	for len((*root).branches) == 1 {
+		*root = (*root).branches[0].page
+	}
+	if (*root).len() == 0 {
+		*root = nil
+	}
+}
+
+func (g generation) removeBelow(p *page, name string) {
+	if p.branches == nil {
+		i, _ := p.position(name)
+		p.nodes = slices.Delete(p.nodes, i, i+1)
+		return
+	}
+	i := p.route(name)
+	child := g.own(&p.branches[i].page)
+	g.removeBelow(child, name)
+	// Neighbours merge well short of full, so that one insert cannot undo it.
+	const mergeSize = pageSize * 2 / 3
+	switch {
+	case child.len() == 0:
+		p.branches = slices.Delete(p.branches, i, i+1)
+	case i > 0 && p.branches[i-1].page.len()+child.len() <= mergeSize:
+		g.merge(p, i-1)
+	case i+1 < len(p.branches) && child.len()+p.branches[i+1].page.len() <= mergeSize:
+		g.merge(p, i)
+	}
+}
+
+// merge moves the contents of p's branch i+1 into branch i.
+func (g generation) merge(p *page, i int) {
+	left, right := g.own(&p.branches[i].page), p.branches[i+1]
+	if seam := len(left.branches); seam > 0 {
+		left.branches = append(left.branches, right.page.branches...)
+		left.branches[seam].low = right.low
+	} else {
+		left.nodes = append(left.nodes, right.page.nodes...)
+	}
+	p.branches = slices.Delete(p.branches, i+1, i+2)
+}

@@ -1,0 +1,127 @@
+package tree
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/binary"
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/conclave-go/conclave/server/internal/wire"
+)
+
+// A Verifier is the hash of a session's password. The password itself is
+// never stored.
+type Verifier [sha256.Size]byte
+
+// NewVerifier hashes a password.
+func NewVerifier(password []byte) Verifier { return sha256.Sum256(password) }
+
+// A Session is a client's standing with the ensemble. Only the tree changes it.
+type Session struct {
+	ID            int64
+	TimeoutMillis int32
+	// Generation is the zxid at which the session was opened or last resumed. It
+	// names one connection: writes from any earlier one fail.
+	Generation int64
+
+	lastZxid   int64 // of its latest entry
+	verifier   Verifier
+	ephemerals map[string]struct{}
+}
+
+// Admits reports, in constant time, whether v is the session's verifier.
+func (s *Session) Admits(v Verifier) bool {
+	return subtle.ConstantTimeCompare(s.verifier[:], v[:]) == 1
+}
+
+// Ephemerals returns the sorted paths of the session's nodes that begin with prefix.
+func (s *Session) Ephemerals(prefix string) []string {
+	var paths []string
+	for path := range s.ephemerals {
+		if strings.HasPrefix(path, prefix) {
+			paths = append(paths, path)
+		}
+	}
+	slices.Sort(paths)
+	return paths
+}
+
+func (s *Session) own(path string) {
+	if s.ephemerals == nil {
+		s.ephemerals = map[string]struct{}{}
+	}
+	s.ephemerals[path] = struct{}{}
+}
+
+func (s *Session) hash() uint64 {
+	return mix(binary.BigEndian.Uint64(s.verifier[:]), s.ID, int64(s.TimeoutMillis), s.Generation, s.lastZxid)
+}
+
+// Session returns a live session, or nil.
+func (t *Tree) Session(id int64) *Session { return t.sessions[id] }
+
+// Sessions yields the live sessions, in no order.
+func (t *Tree) Sessions() iter.Seq[*Session] { return maps.Values(t.sessions) }
+
+func (t *Tree) openSession(e *Entry) wire.Code {
+	if e.Session == 0 || t.sessions[e.Session] != nil {
+		return wire.SystemError
+	}
+	s := &Session{ID: e.Session, TimeoutMillis: e.TimeoutMillis, Generation: t.zxid, lastZxid: t.zxid, verifier: e.Verifier}
+	t.sessions[s.ID] = s
+	t.digest += s.hash()
+	return wire.OK
+}
+
+func (t *Tree) resumeSession(e *Entry) wire.Code {
+	s := t.sessions[e.Session]
+	if s == nil || !s.Admits(e.Verifier) {
+		return wire.SessionExpired
+	}
+	t.digest -= s.hash()
+	s.TimeoutMillis, s.Generation, s.lastZxid = e.TimeoutMillis, t.zxid, t.zxid
+	t.digest += s.hash()
+	return wire.OK
+}
+
+// admitWrite checks that a write comes from a session's current connection.
+func (t *Tree) admitWrite(e *Entry) wire.Code {
+	s := t.sessions[e.Session]
+	switch {
+	case s == nil:
+		return wire.SessionExpired
+	case s.Generation != e.Generation:
+		return wire.SessionMoved
+	}
+	t.digest -= s.hash()
+	s.lastZxid = t.zxid
+	t.digest += s.hash()
+	return wire.OK
+}
+
+// expireSession ends a session unless it has had an entry that the leader had
+// not seen when it decided. So a write or handshake that succeeds always buys
+// a whole timeout, however closely it races with the expiry.
+func (t *Tree) expireSession(e *Entry) wire.Code {
+	s := t.sessions[e.Session]
+	switch {
+	case s == nil:
+		return wire.SessionExpired
+	case s.lastZxid > e.IdleSince:
+		return wire.BadVersion
+	}
+	t.endSession(s)
+	return wire.OK
+}
+
+func (t *Tree) endSession(s *Session) {
+	for _, path := range s.Ephemerals("") {
+		t.remove(path)
+	}
+	t.digest -= s.hash()
+	delete(t.sessions, s.ID)
+	t.txn.result.SessionEnded = true
+}

@@ -1,0 +1,183 @@
+package wire
+
+import "errors"
+
+// ErrUnknownOp reports an operation that the protocol does not have.
+var ErrUnknownOp = errors.New("unknown operation")
+
+// A Request is the decoded body of any operation. Only the fields that its Op
+// has are set, and they are views of the input, as a Decoder's values are.
+type Request struct {
+	Op      Op
+	Path    string // for getEphemerals, the prefix
+	Data    []byte // for auth, the credentials; for sasl, the token
+	ACL     []byte // an encoded list: see Decoder.ACLs
+	Version int32
+	Mode    CreateMode
+	TTL     int64 // in milliseconds
+	Watch   bool
+	Type    int32  // the watch type of checkWatches and removeWatches, or addWatch's mode
+	Scheme  string // auth's
+	// Items holds the encoded items of a multi or multiRead: see Decoder.Item.
+	Items []byte
+
+	SetWatches *SetWatches
+	Reconfig   *Reconfig
+}
+
+// SetWatches lists the watches that a client held on its last connection.
+type SetWatches struct {
+	Zxid                                      int64 // the last that the client saw
+	Data, Exist, Child, Persistent, Recursive []string
+}
+
+// A Reconfig asks for a change of membership. Its strings are comma-separated lists.
+type Reconfig struct {
+	Joining, Leaving, Members string
+	FromVersion               int64
+}
+
+// Decode reads the body of an op into r. Bytes after the body are ignored, as
+// ZooKeeper ignores them.
+func (r *Request) Decode(op Op, body []byte) error {
+	d := NewDecoder(body)
+	if !d.request(op, r) {
+		return ErrUnknownOp
+	}
+	return d.Err()
+}
+
+func (d *Decoder) request(op Op, r *Request) (known bool) {
+	*r = Request{Op: op}
+	switch op {
+	case OpExists, OpGetData, OpGetChildren, OpGetChildren2:
+		r.Path, r.Watch = d.Text(), d.Bool()
+	case OpSetData:
+		r.Path, r.Data, r.Version = d.Text(), d.Buffer(), d.Int32()
+	case OpCreate, OpCreate2, OpCreateContainer, OpCreateTTL:
+		r.Path, r.Data, r.ACL, r.Mode = d.Text(), d.Buffer(), d.encodedACLs(), CreateMode(d.Int32())
+		if op == OpCreateTTL {
+			r.TTL = d.Int64()
+		}
+	case OpDelete, OpCheck:
+		r.Path, r.Version = d.Text(), d.Int32()
+	case OpSetACL:
+		r.Path, r.ACL, r.Version = d.Text(), d.encodedACLs(), d.Int32()
+	case OpGetACL, OpSync, OpGetEphemerals, OpGetAllChildrenNumber:
+		r.Path = d.Text()
+	case OpCheckWatches, OpRemoveWatches, OpAddWatch:
+		r.Path, r.Type = d.Text(), d.Int32()
+	case OpMulti, OpMultiRead:
+		r.Items = d.encodedItems(op)
+	case OpAuth:
+		d.Int32()
+		r.Scheme, r.Data = d.Text(), d.Buffer()
+	case OpSASL:
+		r.Data = d.Buffer()
+	case OpSetWatches, OpSetWatches2:
+		r.SetWatches = &SetWatches{Zxid: d.Int64(), Data: d.Texts(), Exist: d.Texts(), Child: d.Texts()}
+		if op == OpSetWatches2 {
+			r.SetWatches.Persistent, r.SetWatches.Recursive = d.Texts(), d.Texts()
+		}
+	case OpReconfig:
+		r.Reconfig = &Reconfig{d.Text(), d.Text(), d.Text(), d.Int64()}
+	case OpPing, OpCloseSession, OpWhoAmI:
+	default:
+		return false
+	}
+	return true
+}
+
+// Texts reads a list of strings.
+func (d *Decoder) Texts() []string {
+	list := make([]string, d.Count(4))
+	for i := range list {
+		list[i] = d.Text()
+	}
+	return list
+}
+
+// encodedItems steps over the items of a multi or multiRead and returns their bytes.
+func (d *Decoder) encodedItems(outer Op) []byte {
+	start := d.rest
+	var item Request
+	for d.Item(&item) {
+		if isRead := item.Op == OpGetData || item.Op == OpGetChildren; isRead != (outer == OpMultiRead) {
+			d.Fail()
+		}
+	}
+	return start[:len(start)-len(d.rest)]
+}
+
+// Item reads the next item of a multi or multiRead into r. It returns false
+// after the last one, and on failure.
+func (d *Decoder) Item(r *Request) bool {
+	op, done := Op(d.Int32()), d.Bool()
+	d.Int32()
+	if done || d.failed {
+		return false
+	}
+	switch op {
+	case OpCreate, OpCreate2, OpCreateContainer, OpCreateTTL, OpDelete, OpSetData, OpCheck, OpGetData, OpGetChildren:
+		d.request(op, r)
+	default:
+		d.Fail()
+	}
+	return !d.failed
+}
+
+// AppendBody appends r as a client would send it, without the xid and op.
+func (r *Request) AppendBody(b []byte) []byte {
+	switch r.Op {
+	case OpExists, OpGetData, OpGetChildren, OpGetChildren2:
+		b = AppendBool(AppendText(b, r.Path), r.Watch)
+	case OpSetData:
+		b = AppendInt32(AppendBuffer(AppendText(b, r.Path), r.Data), r.Version)
+	case OpCreate, OpCreate2, OpCreateContainer, OpCreateTTL:
+		b = AppendInt32(append(AppendBuffer(AppendText(b, r.Path), r.Data), r.ACL...), int32(r.Mode))
+		if r.Op == OpCreateTTL {
+			b = AppendInt64(b, r.TTL)
+		}
+	case OpDelete, OpCheck:
+		b = AppendInt32(AppendText(b, r.Path), r.Version)
+	case OpSetACL:
+		b = AppendInt32(append(AppendText(b, r.Path), r.ACL...), r.Version)
+	case OpGetACL, OpSync, OpGetEphemerals, OpGetAllChildrenNumber:
+		b = AppendText(b, r.Path)
+	case OpCheckWatches, OpRemoveWatches, OpAddWatch:
+		b = AppendInt32(AppendText(b, r.Path), r.Type)
+	case OpMulti, OpMultiRead:
+		b = append(b, r.Items...)
+	case OpAuth:
+		b = AppendBuffer(AppendText(AppendInt32(b, 0), r.Scheme), r.Data)
+	case OpSASL:
+		b = AppendBuffer(b, r.Data)
+	case OpSetWatches, OpSetWatches2:
+		w := r.SetWatches
+		b = AppendTexts(AppendTexts(AppendTexts(AppendInt64(b, w.Zxid), w.Data), w.Exist), w.Child)
+		if r.Op == OpSetWatches2 {
+			b = AppendTexts(AppendTexts(b, w.Persistent), w.Recursive)
+		}
+	case OpReconfig:
+		c := r.Reconfig
+		b = AppendInt64(AppendText(AppendText(AppendText(b, c.Joining), c.Leaving), c.Members), c.FromVersion)
+	}
+	return b
+}
+
+// AppendFrame appends r as a whole frame.
+func (r *Request) AppendFrame(b []byte, xid int32) []byte {
+	start := len(b)
+	b = r.AppendBody(AppendInt32(AppendInt32(BeginFrame(b), xid), int32(r.Op)))
+	EndFrame(b, start)
+	return b
+}
+
+// EncodeItems returns the Items of a multi or multiRead.
+func EncodeItems(items ...Request) []byte {
+	var b []byte
+	for i := range items {
+		b = items[i].AppendBody(AppendInt32(AppendBool(AppendInt32(b, int32(items[i].Op)), false), -1))
+	}
+	return AppendItemsEnd(b)
+}
