@@ -1,0 +1,170 @@
+package testrig
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/moby/moby/api/types/network"
+)
+
+// A Service is a kind of server. The rig supplies the command and the whole
+// configuration, so an image need only hold the program.
+type Service struct {
+	// Name is also that of the service's driver.
+	Name string
+	// Scheme starts the service's URLs.
+	Scheme string
+
+	makersImage           string
+	clientPort, probePort network.Port
+	// program runs the member at hosts[index].
+	program func(index int, hosts []string, options Options) program
+	// probe fails unless the member serves clients.
+	probe func(ctx context.Context, addr string) (leads bool, err error)
+}
+
+type program struct {
+	command []string
+	files   map[string][]byte
+}
+
+// The services.
+var (
+	ZooKeeper = &Service{
+		Name: "zookeeper", Scheme: "zk", makersImage: "zookeeper:3.8",
+		clientPort: network.MustParsePort("2181/tcp"), probePort: network.MustParsePort("2181/tcp"),
+		program: zooKeeperProgram, probe: probeZooKeeper,
+	}
+	Etcd = &Service{
+		Name: "etcd", Scheme: "etcd", makersImage: "gcr.io/etcd-development/etcd:v3.7.4",
+		clientPort: network.MustParsePort("2379/tcp"), probePort: network.MustParsePort("2381/tcp"),
+		program: etcdProgram, probe: probeEtcd,
+	}
+)
+
+func (s *Service) variable(suffix string) string {
+	return "CONCLAVE_TEST_" + strings.ToUpper(s.Name) + "_" + suffix
+}
+
+// AddrVariable names the environment variable that holds the host:port of a
+// server that is already running.
+func (s *Service) AddrVariable() string { return s.variable("ADDR") }
+
+// Provide returns the address of one server for tests to share: the one that
+// [Service.AddrVariable] names, or else a new one, which stop removes.
+func (s *Service) Provide(ctx context.Context) (addr string, stop func() error, err error) {
+	if addr := os.Getenv(s.AddrVariable()); addr != "" {
+		return addr, func() error { return nil }, nil
+	}
+	cluster, err := Launch(ctx, s, Options{InMemory: true})
+	if err != nil {
+		return "", nil, err
+	}
+	return cluster.Members[0].DirectAddr(), cluster.Close, nil
+}
+
+// zooKeeperProgram needs the jars in lib/ under the image's working directory.
+func zooKeeperProgram(index int, hosts []string, options Options) program {
+	const configFile = "/zoo.cfg"
+	config := []string{
+		"dataDir=" + dataDir, "clientPort=2181", "maxClientCnxns=0",
+		"tickTime=200", "initLimit=100", "syncLimit=10", "maxSessionTimeout=3600000",
+		"4lw.commands.whitelist=*", "admin.enableServer=false", "extendedTypesEnabled=true",
+		"preAllocSize=4096", "quorumListenOnAllIPs=true",
+	}
+	files := map[string][]byte{}
+	if len(hosts) > 1 {
+		for i, host := range hosts {
+			config = append(config, fmt.Sprintf("server.%d=%s:2888:3888", i+1, host))
+		}
+		files[dataDir+"/myid"] = fmt.Appendln(nil, index+1)
+	}
+	files[configFile] = []byte(strings.Join(append(config, options.Settings...), "\n"))
+	java := options.JavaOptions
+	if java == nil {
+		java = []string{"-Xmx384m", "-Xss512k", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"}
+	}
+	return program{files: files, command: slices.Concat(
+		[]string{"java", "-cp", "lib/*", "-Dzookeeper.jmx.log4j.disable=true", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+			"-Dznode.container.checkIntervalMs=500", "-Dznode.container.maxPerMinute=600000",
+			"-Dzookeeper.fastleader.maxNotificationInterval=1000"},
+		java,
+		[]string{"org.apache.zookeeper.server.quorum.QuorumPeerMain", configFile},
+	)}
+}
+
+func probeZooKeeper(ctx context.Context, addr string) (leads bool, err error) {
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+	if err != nil {
+		return false, err
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	if _, err := io.WriteString(conn, "srvr"); err != nil {
+		return false, err
+	}
+	reply, err := io.ReadAll(conn)
+	if err != nil {
+		return false, err
+	}
+	_, mode, serving := bytes.Cut(reply, []byte("Mode: "))
+	if !serving {
+		return false, fmt.Errorf("srvr answered %q", reply)
+	}
+	return bytes.HasPrefix(mode, []byte("leader")) || bytes.HasPrefix(mode, []byte("standalone")), nil
+}
+
+func etcdProgram(index int, hosts []string, options Options) program {
+	peers := make([]string, len(hosts))
+	for i, host := range hosts {
+		peers[i] = fmt.Sprintf("m%d=http://%s:2380", i, host)
+	}
+	return program{command: append([]string{
+		"/usr/local/bin/etcd", fmt.Sprintf("--name=m%d", index), "--data-dir=" + dataDir + "/etcd", "--log-level=warn",
+		"--listen-client-urls=" + etcdClientScheme(options) + "://0.0.0.0:2379", "--advertise-client-urls=http://127.0.0.1:2379",
+		"--listen-metrics-urls=http://0.0.0.0:2381", "--listen-peer-urls=http://0.0.0.0:2380",
+		"--initial-advertise-peer-urls=http://" + hosts[index] + ":2380", "--initial-cluster=" + strings.Join(peers, ","),
+		"--auto-compaction-retention=5m",
+	}, options.Settings...)}
+}
+
+// etcdClientScheme is https if the settings give the server a certificate.
+func etcdClientScheme(options Options) string {
+	if slices.ContainsFunc(options.Settings, func(flag string) bool { return strings.HasPrefix(flag, "--cert-file") }) {
+		return "https"
+	}
+	return "http"
+}
+
+func probeEtcd(ctx context.Context, addr string) (leads bool, err error) {
+	if _, err := fetch(ctx, "http://"+addr+"/health"); err != nil {
+		return false, err
+	}
+	metrics, err := fetch(ctx, "http://"+addr+"/metrics")
+	return bytes.Contains(metrics, []byte("\netcd_server_is_leader 1")), err
+}
+
+func fetch(ctx context.Context, url string) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return nil, err
+	}
+	request.Close = true
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err == nil && response.StatusCode != http.StatusOK {
+		err = fmt.Errorf("%s answered %s: %s", url, response.Status, body)
+	}
+	return body, err
+}
