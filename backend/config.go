@@ -17,11 +17,7 @@ import (
 	"time"
 )
 
-const (
-	defaultSessionTimeout = 10 * time.Second
-	minSessionTimeout     = 100 * time.Millisecond
-	maxSessionTimeout     = 24 * time.Hour
-)
+const defaultSessionTimeout = 10 * time.Second
 
 // Config is a connection URL, parsed, with what a URL cannot carry.
 type Config struct {
@@ -124,8 +120,8 @@ func (c *Config) takeSession() error {
 		return nil
 	}
 	timeout, err := time.ParseDuration(text)
-	if err != nil || timeout < minSessionTimeout || timeout > maxSessionTimeout {
-		return fmt.Errorf("session=%s must be a duration with a unit, such as 10s, from 100ms to 24h", text)
+	if err != nil {
+		return fmt.Errorf("session=%s must be a duration with a unit, such as 10s", text)
 	}
 	c.SessionTimeout = timeout
 	return nil

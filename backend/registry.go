@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 )
 
 var registry struct {
@@ -33,6 +34,9 @@ func Register(scheme string, driver Driver) {
 
 // New returns the service that cfg describes, from the driver for its scheme.
 func New(ctx context.Context, cfg Config) (Service, error) {
+	if cfg.SessionTimeout < 100*time.Millisecond || cfg.SessionTimeout > 24*time.Hour {
+		return nil, fmt.Errorf("%w: the session timeout is %v and must be from 100ms to 24h", ErrInvalid, cfg.SessionTimeout)
+	}
 	registry.Lock()
 	driver := registry.drivers[cfg.Scheme]
 	known := slices.Collect(maps.Keys(registry.drivers))

@@ -1,0 +1,89 @@
+package core
+
+import (
+	"context"
+	"errors"
+)
+
+// A holdContext looks at the clock whenever it is asked, so a process that
+// wakes from a pause finds its holds ended without waiting for a timer to run.
+type holdContext struct {
+	context.Context
+	holds []*Hold
+}
+
+func (c *holdContext) enforce() {
+	if c.Context.Err() == nil {
+		for _, h := range c.holds {
+			h.session.lease.enforce()
+		}
+	}
+}
+
+func (c *holdContext) Done() <-chan struct{} {
+	c.enforce()
+	return c.Context.Done()
+}
+
+func (c *holdContext) Err() error {
+	c.enforce()
+	return c.Context.Err()
+}
+
+// Context ends when the hold does, with ErrReleased or ErrHoldLost as its cause.
+func (h *Hold) Context() context.Context { return &holdContext{h.ctx, []*Hold{h}} }
+
+// Within returns a child of ctx that also ends, in the same instant and with
+// the same cause, when any of the holds does.
+func Within(ctx context.Context, holds ...*Hold) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	for _, h := range holds {
+		h.mu.Lock()
+		if h.ctx.Err() != nil {
+			cancel(context.Cause(h.ctx))
+		}
+		if h.dependents == nil {
+			h.dependents = make(map[*context.CancelCauseFunc]struct{}, 1)
+		}
+		h.dependents[&cancel] = struct{}{}
+		h.mu.Unlock()
+	}
+	return &holdContext{ctx, holds}, func() {
+		cancel(ErrReleased)
+		for _, h := range holds {
+			h.mu.Lock()
+			delete(h.dependents, &cancel)
+			h.mu.Unlock()
+		}
+	}
+}
+
+// Run calls work under the holds and releases them when it returns or panics.
+// The error joins work's with the loss of any hold meanwhile, since work that
+// outlasted its hold may not have been exclusive.
+func Run(ctx context.Context, work func(context.Context) error, holds ...*Hold) (err error) {
+	within, cancel := Within(ctx, holds...)
+	defer func() {
+		cancel()
+		if lost := ReleaseAll(ctx, holds...); lost != nil && !errors.Is(err, lost) {
+			err = errors.Join(lost, err)
+		}
+	}()
+	return work(within)
+}
+
+// ReleaseAll releases holds, last first, and returns the loss of any.
+func ReleaseAll(ctx context.Context, holds ...*Hold) (lost error) {
+	// All end before any release waits on the network, during which they could
+	// be lost to no one's harm.
+	for _, h := range holds {
+		h.session.lease.enforce()
+		h.end(ErrReleased)
+	}
+	for i := len(holds) - 1; i >= 0; i-- {
+		if err := holds[i].Release(ctx); err != nil {
+			lost = err
+		}
+	}
+	return lost
+}

@@ -1,0 +1,192 @@
+package core
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/conclave-go/conclave/backend"
+)
+
+// Fractions of the session timeout T. A proof reaches at least 0.6 T ahead, so
+// less the margin and the wait for the next one, over 0.4 T always remains:
+// enough to sit out an outage of T/3 and reconnect.
+const (
+	proofInterval = 8  // between proofs
+	margin        = 20 // for clocks that differ in rate and timers that fire late
+	leastToGrant  = 8  // of the deadline that must be left to grant a hold
+
+	idleTimeouts = 2 // how many timeouts proofs go on for after the last hold
+)
+
+var errUnproven = fmt.Errorf("%w: the session could not be proven alive in time", backend.ErrUnavailable)
+
+// A lease is the local deadline by which a session's holds must end unless it
+// is proven alive again. Proofs run from the first attempt to acquire until
+// the session has been idle for a while.
+type lease struct {
+	session  *Session
+	origin   time.Time
+	deadline atomic.Int64 // since origin; written under mu
+
+	mu        sync.Mutex
+	holds     map[*Hold]struct{} // waiting, granted or ended, but not released
+	changed   chan struct{}      // closed when the deadline moves or the last hold goes
+	timer     *time.Timer
+	proving   bool
+	idleSince time.Time
+}
+
+func (l *lease) init(s *Session) {
+	l.session, l.origin = s, time.Now()
+	l.holds, l.changed = make(map[*Hold]struct{}), make(chan struct{})
+}
+
+func (l *lease) remaining() time.Duration {
+	return time.Duration(l.deadline.Load()) - time.Since(l.origin)
+}
+
+func (l *lease) wake() {
+	close(l.changed)
+	l.changed = make(chan struct{})
+}
+
+func (l *lease) add(h *Hold) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.holds[h] = struct{}{}
+	if cause := context.Cause(l.session.ctx); cause != nil {
+		h.lose(cause)
+	} else if !l.proving {
+		l.proving = l.session.client.Go(func(context.Context) { l.keepProving(l.session.ctx) })
+	}
+}
+
+func (l *lease) remove(h *Hold) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if delete(l.holds, h); len(l.holds) == 0 {
+		l.idleSince = time.Now()
+		if l.session.ctx.Err() != nil {
+			l.wake()
+		}
+	}
+}
+
+func (l *lease) keepProving(ctx context.Context) {
+	s := l.session
+	for ctx.Err() == nil && l.isNeeded() {
+		_, stateChanged := s.client.State()
+		pause := s.Timeout() / proofInterval
+		if until, err := s.backend.Prove(ctx); err == nil {
+			l.extend(until.Add(-s.Timeout()/margin - s.client.options.Grace))
+		} else {
+			pause /= 8
+		}
+		select {
+		case <-time.After(pause):
+		case <-stateChanged:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (l *lease) isNeeded() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.proving = len(l.holds) > 0 || time.Since(l.idleSince) < idleTimeouts*l.session.Timeout()
+	return l.proving
+}
+
+func (l *lease) extend(deadline time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	// If this process was paused, the timer may not have run yet. A hold whose
+	// deadline has passed is not revived.
+	l.enforceLocked()
+	if next := deadline.Sub(l.origin); int64(next) > l.deadline.Load() && l.session.ctx.Err() == nil {
+		l.deadline.Store(int64(next))
+		if l.timer == nil {
+			l.timer = time.AfterFunc(l.remaining(), l.enforce)
+		} else {
+			l.timer.Reset(l.remaining())
+		}
+		l.wake()
+	}
+}
+
+// enforce ends the granted holds if the deadline has passed.
+func (l *lease) enforce() {
+	if l.remaining() <= 0 {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.enforceLocked()
+	}
+}
+
+func (l *lease) enforceLocked() {
+	if l.remaining() > 0 {
+		return
+	}
+	for h := range l.holds {
+		if h.isGranted() {
+			h.lose(errUnproven)
+		}
+	}
+}
+
+// grant waits until enough of the deadline is left, and puts h under it.
+func (l *lease) grant(ctx context.Context, h *Hold) error {
+	for {
+		l.mu.Lock()
+		live, changed := l.remaining() > l.session.Timeout()/leastToGrant, l.changed
+		var err error
+		if live {
+			err = h.markGranted()
+		}
+		l.mu.Unlock()
+		if live {
+			return err
+		}
+		select {
+		case <-changed:
+		case <-h.ctx.Done():
+			return context.Cause(h.ctx)
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func (l *lease) endAll(cause error) {
+	l.mu.Lock()
+	if l.timer != nil {
+		l.timer.Stop()
+	}
+	holds := slices.Collect(maps.Keys(l.holds))
+	l.mu.Unlock()
+	for _, h := range holds {
+		h.lose(cause)
+	}
+}
+
+// awaitIdle waits for every hold of an ended session to be released.
+func (l *lease) awaitIdle(patience time.Duration) {
+	for timeout := time.After(patience); ; {
+		l.mu.Lock()
+		idle, changed := len(l.holds) == 0, l.changed
+		l.mu.Unlock()
+		if idle {
+			return
+		}
+		select {
+		case <-changed:
+		case <-timeout:
+			return
+		}
+	}
+}

@@ -1,0 +1,143 @@
+package core
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/conclave-go/conclave/backend"
+)
+
+// Markers are persistent, because a commit may need settling after its session
+// has expired. Removing one is always safe: its name is never reused, so no
+// attempt can pass it afterwards, and its writer makes another.
+const (
+	markerDir = SystemDir + "/writers"
+	// markerFormat is the format's version, when it was written in Unix
+	// seconds, and the writer's count of its writes.
+	markerFormat = "v1 %d %d"
+
+	maxMarkers     = 256 // and so settled commits in flight, for each client
+	markerLifetime = time.Hour
+	collectSample  = 16
+)
+
+type marker struct {
+	path    string
+	version backend.Version
+	writes  int64
+}
+
+func (m *marker) nextStamp() []byte {
+	m.writes++
+	return fmt.Appendf(nil, markerFormat, time.Now().Unix(), m.writes)
+}
+
+// A markerPool lends each marker to one commit at a time.
+type markerPool struct {
+	slots      chan struct{}
+	collecting sync.Once
+
+	mu   sync.Mutex
+	idle []*marker
+}
+
+func (p *markerPool) put(m *marker) {
+	p.mu.Lock()
+	p.idle = append(p.idle, m)
+	p.mu.Unlock()
+	<-p.slots
+}
+
+func (p *markerPool) popIdle() (m *marker) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if last := len(p.idle) - 1; last >= 0 {
+		m, p.idle = p.idle[last], p.idle[:last]
+	}
+	return m
+}
+
+func (c *Client) takeMarker(ctx context.Context) (*marker, error) {
+	select {
+	case c.markers.slots <- struct{}{}:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if m := c.markers.popIdle(); m != nil {
+		return m, nil
+	}
+	for {
+		m := &marker{path: markerDir + "/" + uuid.NewString()}
+		results, err := c.Nodes().Commit(ctx, backend.Create(m.path, m.nextStamp(), backend.Persistent))
+		if err == nil {
+			m.version = results[0].Version
+			c.markers.collecting.Do(func() { c.Go(c.collectMarkers) })
+			return m, nil
+		} else if !errors.Is(err, backend.ErrUnknownOutcome) {
+			<-c.markers.slots
+			return nil, err
+		}
+		c.deleteMarkerLater(m)
+	}
+}
+
+// discardMarker also stops an unsettled attempt from landing much later.
+func (c *Client) discardMarker(m *marker) {
+	<-c.markers.slots
+	c.deleteMarkerLater(m)
+}
+
+func (c *Client) deleteMarkerLater(m *marker) {
+	c.Go(func(ctx context.Context) { _, _ = c.Nodes().Commit(ctx, backend.Delete(m.path)) })
+}
+
+// deleteIdle tidies up at Close if that is quick; otherwise a collector will.
+func (p *markerPool) deleteIdle(s backend.Session) {
+	ctx, cancel := context.WithTimeout(context.Background(), 500*time.Millisecond)
+	defer cancel()
+	var ops []backend.Op
+	for m := p.popIdle(); m != nil; m = p.popIdle() {
+		ops = append(ops, backend.Delete(m.path))
+	}
+	for batch := range slices.Chunk(ops, backend.MaxCommitOps) {
+		_, _ = s.Commit(ctx, batch)
+	}
+}
+
+// collectMarkers removes what crashed writers left. Every client that writes
+// takes a small sample now and then, and goes on while it finds garbage.
+func (c *Client) collectMarkers(ctx context.Context) {
+	for ok := true; ok; ok = Sleep(ctx, markerLifetime) {
+		entries, _ := c.Nodes().List(ctx, markerDir, nil)
+		rand.Shuffle(len(entries), func(i, j int) { entries[i], entries[j] = entries[j], entries[i] })
+		misses := 0
+		for _, entry := range entries {
+			if c.collectMarker(ctx, Join(markerDir, entry.Name)) {
+				misses = 0
+			} else if misses++; misses == collectSample {
+				break
+			}
+		}
+	}
+}
+
+func (c *Client) collectMarker(ctx context.Context, path string) bool {
+	node, err := c.Nodes().Get(ctx, path, nil)
+	if err != nil {
+		return false
+	}
+	var written, writes int64
+	if _, err := fmt.Sscanf(string(node.Data), markerFormat, &written, &writes); err != nil ||
+		time.Since(time.Unix(written, 0)) < markerLifetime {
+		return false
+	}
+	_, err = c.Nodes().Commit(ctx, backend.Delete(path).If(node.Version))
+	return err == nil
+}

@@ -1,0 +1,109 @@
+package core
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/conclave-go/conclave/backend"
+)
+
+// MaxOnceOps is how many operations CommitOnce takes: its marker is one more.
+const MaxOnceOps = backend.MaxCommitOps - 1
+
+// CommitOnce is Commit that gets past a lost reply: it finds out whether the
+// commit was applied, and repeats it only if it never will be. It reports an
+// unknown outcome only if ctx ends or the client closes first. The results are
+// nil if they were lost with the reply.
+//
+// Looking for the commit's nodes would settle nothing, since someone may have
+// deleted them, or they may land after the look. Instead each attempt advances
+// a marker that only this call writes, on condition of its version.
+func (n Nodes) CommitOnce(ctx context.Context, ops ...backend.Op) ([]backend.Result, error) {
+	if err := backend.CheckCommit(ops); err != nil || len(ops) == 0 {
+		return nil, err
+	} else if len(ops) > MaxOnceOps {
+		return nil, backend.Refused(ops, MaxOnceOps, fmt.Errorf("%w: the commit has %d operations and the limit is %d; split it",
+			backend.ErrTooLarge, len(ops), MaxOnceOps))
+	}
+	for {
+		m, err := n.client.takeMarker(ctx)
+		if err != nil {
+			return nil, &backend.Error{Op: "commit", Path: ops[len(ops)-1].Path, Index: -1, Err: err}
+		}
+		results, again, err := n.attempt(ctx, m, ops)
+		if !again {
+			return results, err
+		}
+	}
+}
+
+// attempt commits ops with m, and gives m back or discards it.
+func (n Nodes) attempt(ctx context.Context, m *marker, ops []backend.Op) (_ []backend.Result, again bool, _ error) {
+	c, stamp := n.client, m.nextStamp()
+	results, err := n.Commit(ctx, append([]backend.Op{backend.Set(m.path, stamp).If(m.version)}, ops...)...)
+	switch refused := RefusedOp(err); {
+	case err == nil:
+		m.version = results[0].Version
+		c.markers.put(m)
+		return results[1:], false, nil
+
+	case errors.Is(err, backend.ErrUnknownOutcome):
+		applied, unsettled := c.settle(ctx, m, stamp)
+		if unsettled != nil {
+			c.discardMarker(m)
+			return nil, false, Named("commit", ops[len(ops)-1].Path, unknownBecause(ctx, unsettled))
+		}
+		c.markers.put(m)
+		return nil, !applied, nil
+
+	case refused == 0: // collected while idle, or the service was wiped
+		c.discardMarker(m)
+		return nil, errors.Is(err, backend.ErrNotFound) || errors.Is(err, backend.ErrConflict), Named("commit", m.path, errors.Unwrap(err))
+
+	case refused > 0:
+		cause, _ := errors.AsType[*backend.Error](err)
+		err = backend.Refused(ops, refused-1, cause.Err)
+	}
+	c.markers.put(m)
+	return nil, false, err
+}
+
+// unknownBecause hides causes that would read as "not applied".
+func unknownBecause(ctx context.Context, cause error) error {
+	switch {
+	case ctx.Err() != nil:
+		return fmt.Errorf("%w: %w", backend.ErrUnknownOutcome, ctx.Err())
+	case errors.Is(cause, ErrClosed):
+		return fmt.Errorf("%w: %w", backend.ErrUnknownOutcome, ErrClosed)
+	}
+	return fmt.Errorf("%w: %s", backend.ErrUnknownOutcome, cause.Error())
+}
+
+// settle races the attempt that wrote stamp for the marker's version. Whichever
+// wins, the other can never be applied.
+func (c *Client) settle(ctx context.Context, m *marker, stamp []byte) (applied bool, _ error) {
+	nodes := c.Nodes()
+	for {
+		results, err := nodes.Commit(ctx, backend.Set(m.path, m.nextStamp()).If(m.version))
+		switch {
+		case err == nil:
+			m.version = results[0].Version
+			return false, nil
+		case errors.Is(err, backend.ErrUnknownOutcome):
+			continue
+		case !errors.Is(err, backend.ErrConflict):
+			return false, err
+		}
+		// The winner was the attempt, or an earlier round of this loop.
+		node, err := nodes.Get(ctx, m.path, nil)
+		if err != nil {
+			return false, err
+		}
+		if node.Version != m.version { // else the read was stale
+			m.version = node.Version
+			return bytes.Equal(node.Data, stamp), nil
+		}
+	}
+}

@@ -1,0 +1,92 @@
+package core
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+
+	"github.com/conclave-go/conclave/backend"
+)
+
+func defaultBackOff() backoff.BackOff {
+	return backoff.NewExponentialBackOff(
+		backoff.WithInitialInterval(10*time.Millisecond),
+		backoff.WithMaxInterval(time.Second),
+		backoff.WithMaxElapsedTime(0))
+}
+
+type patientKey struct{}
+
+// Patient marks work that must outlast any outage, such as a lasting watch or
+// a clean-up: calls under it ignore the limits of the user's retry policy.
+func Patient(ctx context.Context) context.Context {
+	return context.WithValue(ctx, patientKey{}, true)
+}
+
+// Sleep waits for d, and reports false if ctx ended first.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// retry repeats attempt while it had no effect because the service was out of
+// reach. A change of connection state cuts a pause short.
+func (c *Client) retry(ctx context.Context, attempt func() error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	var pauses backoff.BackOff
+	for {
+		_, changed := c.State()
+		err := attempt()
+		if !errors.Is(err, backend.ErrUnavailable) {
+			return err
+		}
+		if pauses == nil {
+			pauses = c.backOff(ctx)
+		}
+		pause := pauses.NextBackOff()
+		if pause == backoff.Stop {
+			return err
+		}
+		select {
+		case <-time.After(pause):
+		case <-changed:
+		case <-ctx.Done():
+			return fmt.Errorf("%w: %w", ctx.Err(), err)
+		}
+		c.options.Metrics.Retried()
+	}
+}
+
+func (c *Client) backOff(ctx context.Context) backoff.BackOff {
+	if c.options.BackOff == nil || ctx.Value(patientKey{}) != nil {
+		return defaultBackOff()
+	}
+	pauses := c.options.BackOff()
+	pauses.Reset()
+	return pauses
+}
+
+// Named makes err name an operation and a path, unless it already does.
+func Named(op, path string, err error) error {
+	if _, named := errors.AsType[*backend.Error](err); named || err == nil {
+		return err
+	}
+	return &backend.Error{Op: op, Path: path, Index: -1, Err: err}
+}
+
+// RefusedOp returns the index of the operation that made a commit fail, or -1.
+func RefusedOp(err error) int {
+	if e, ok := errors.AsType[*backend.Error](err); ok {
+		return e.Index
+	}
+	return -1
+}

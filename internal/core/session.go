@@ -1,0 +1,126 @@
+package core
+
+import (
+	"context"
+	"errors"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/conclave-go/conclave/backend"
+)
+
+// A Session is one of a client's sessions. Its node operations fail with
+// ErrSessionExpired once it is over.
+type Session struct {
+	Nodes
+	backend backend.Session
+	state   backend.State // guarded by the client's mutex
+	lease   lease
+
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+}
+
+func newSession(c *Client) *Session {
+	s := &Session{state: backend.Connected}
+	s.Nodes = Nodes{client: c, only: s}
+	s.ctx, s.cancel = context.WithCancelCause(Patient(context.Background()))
+	s.lease.init(s)
+	return s
+}
+
+// ID is the owner of the session's ephemeral nodes.
+func (s *Session) ID() int64 { return s.backend.ID() }
+
+// Timeout is the timeout that the service granted.
+func (s *Session) Timeout() time.Duration { return s.backend.Timeout() }
+
+// Context is [Patient], and ends with the session; its cause is
+// ErrSessionExpired or ErrClosed.
+func (s *Session) Context() context.Context { return s.ctx }
+
+func (s *Session) end(cause error) {
+	s.cancel(cause)
+	s.lease.endAll(context.Cause(s.ctx))
+}
+
+// shutDown closes the session for a client that is closing. Closing it admits
+// rivals at once, so holders are told first and given their grace period.
+func (s *Session) shutDown() {
+	s.end(ErrClosed)
+	s.lease.awaitIdle(s.client.options.Grace)
+	s.client.markers.deleteIdle(s.backend)
+	_ = s.backend.Close()
+}
+
+// AppendUnique adds one ephemeral entry to a directory and returns its path.
+// No other entry's name may start like prefix, which is how the entry is found
+// if the reply is lost. After an error there is no entry, or soon will be none.
+func (s *Session) AppendUnique(ctx context.Context, prefix string, data []byte) (string, error) {
+	for {
+		results, err := s.Commit(ctx, backend.Create(prefix, data, backend.EphemeralSequential))
+		if err == nil {
+			return results[0].Path, nil
+		} else if !errors.Is(err, backend.ErrUnknownOutcome) {
+			return "", err
+		}
+		found, err := s.findUnique(ctx, prefix)
+		if err != nil {
+			s.client.Go(func(ctx context.Context) {
+				if found, _ := s.findUnique(ctx, prefix); found != "" {
+					s.commitUntilKnown(ctx, backend.Delete(found))
+				}
+			})
+		}
+		if err != nil || found != "" {
+			return found, err
+		}
+	}
+}
+
+func (s *Session) findUnique(ctx context.Context, prefix string) (string, error) {
+	// Without the barrier the create could land after the look.
+	if err := s.Sync(ctx); err != nil {
+		return "", err
+	}
+	dir, stem := path.Dir(prefix), path.Base(prefix)
+	entries, err := s.List(ctx, dir, nil)
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name, stem) {
+			return Join(dir, entry.Name), nil
+		}
+	}
+	return "", err
+}
+
+// Remove commits ops, which start by deleting an ephemeral node whose name is
+// never reused and so are safe to repeat. It makes one attempt within ctx and
+// leaves the rest to the background.
+func (s *Session) Remove(ctx context.Context, ops ...backend.Op) {
+	if ctx.Err() == nil {
+		if _, err := s.backend.Commit(ctx, ops); err == nil || RefusedOp(err) == 0 && errors.Is(err, backend.ErrNotFound) {
+			return
+		}
+	}
+	s.RemoveLater(ops...)
+}
+
+// RemoveLater is [Session.Remove] without the wait.
+func (s *Session) RemoveLater(ops ...backend.Op) {
+	s.client.Go(func(ctx context.Context) { s.commitUntilKnown(ctx, ops...) })
+}
+
+// commitUntilKnown is for clean-ups that the end of the session makes needless.
+func (s *Session) commitUntilKnown(ctx context.Context, ops ...backend.Op) {
+	for pauses := defaultBackOff(); ; {
+		_, err := s.Commit(ctx, ops...)
+		if errors.Is(err, backend.ErrUnknownOutcome) && Sleep(ctx, pauses.NextBackOff()) {
+			continue
+		}
+		if err != nil && !errors.Is(err, backend.ErrNotFound) && s.ctx.Err() == nil && ctx.Err() == nil {
+			s.client.log.Error("cannot clean up; the node stays until the session ends", "error", err)
+		}
+		return
+	}
+}

@@ -1,0 +1,53 @@
+package recipes
+
+import (
+	"context"
+
+	"github.com/conclave-go/conclave/backend"
+)
+
+type (
+	// An Op is one step of a commit. Its If method makes it require a version.
+	Op = backend.Op
+	// A Result is what one step of a commit did.
+	Result = backend.Result
+)
+
+// Create is the step that makes a node, and any directories above it.
+func Create(path string, data []byte, mode Mode) Op { return backend.Create(path, data, mode) }
+
+// Set is the step that replaces the data of a node that exists.
+func Set(path string, data []byte) Op { return backend.Set(path, data) }
+
+// Delete is the step that removes a node without children.
+func Delete(path string) Op { return backend.Delete(path) }
+
+// Check is the step that requires a node to exist.
+func Check(path string) Op { return backend.Check(path) }
+
+// Commit applies all of up to 50 operations, or none. Include a hold's guard to
+// make them depend on the hold. So that every backend agrees on the meaning, no
+// operation may name a path that an earlier one wrote.
+func (c *Client) Commit(ctx context.Context, ops ...Op) ([]Result, error) {
+	return c.engine().Nodes().Commit(ctx, ops...)
+}
+
+// CommitOnce is [Client.Commit] for up to 49 operations that must be applied
+// exactly once. When a reply is lost it finds out what happened, even across
+// sessions, and repeats the commit only if it can never be applied. It fails
+// with [ErrUnknownOutcome] only if that cannot be learned before ctx ends.
+//
+// It keeps small marker nodes under /.conclave in the namespace. It returns no
+// results, since they may be lost with the reply.
+func (c *Client) CommitOnce(ctx context.Context, ops ...Op) error {
+	_, err := c.engine().Nodes().CommitOnce(ctx, ops...)
+	return err
+}
+
+func (c *Client) commitOne(ctx context.Context, op Op) (Result, error) {
+	results, err := c.Commit(ctx, op)
+	if err != nil {
+		return Result{}, err
+	}
+	return results[0], nil
+}

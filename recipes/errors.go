@@ -1,0 +1,48 @@
+package recipes
+
+import (
+	"github.com/conclave-go/conclave/backend"
+	"github.com/conclave-go/conclave/internal/core"
+)
+
+// The causes of failure that all recipes share. Test for them with errors.Is.
+var (
+	// ErrNotFound means that there is no such node.
+	ErrNotFound = backend.ErrNotFound
+	// ErrExists means that the node to create is already there.
+	ErrExists = backend.ErrExists
+	// ErrConflict means that the node has changed since the version given.
+	ErrConflict = backend.ErrConflict
+	// ErrNotEmpty means that the node to delete has children.
+	ErrNotEmpty = backend.ErrNotEmpty
+	// ErrEphemeralParent means that the node to create is below an ephemeral one.
+	ErrEphemeralParent = backend.ErrEphemeralParent
+	// ErrPermission means that the service refused the client, or the client
+	// the service's certificate.
+	ErrPermission = backend.ErrPermission
+	// ErrInvalid is a bad path, URL or argument. Nothing was sent.
+	ErrInvalid = backend.ErrInvalid
+	// ErrTooLarge is a value or commit over the limits. Nothing was sent.
+	ErrTooLarge = backend.ErrTooLarge
+	// ErrUnavailable means that the service was out of reach.
+	ErrUnavailable = backend.ErrUnavailable
+	// ErrUnknownOutcome means that a write may have been applied. It comes with
+	// its reason, such as the context's error. Any other failed write was not.
+	ErrUnknownOutcome = backend.ErrUnknownOutcome
+	// ErrSessionExpired means that something ended with its session.
+	ErrSessionExpired = backend.ErrSessionExpired
+	// ErrClosed means that the client was closed.
+	ErrClosed = core.ErrClosed
+
+	// ErrHoldLost is the cause of a hold's context when it ends without being
+	// released, and the error of a commit whose guard does not pass. As a cause
+	// it comes with its reason: ErrUnavailable if the client was cut off,
+	// ErrSessionExpired, ErrNotFound if its node was deleted, or ErrClosed.
+	ErrHoldLost = core.ErrHoldLost
+	// ErrReleased is the cause of a hold's context when its holder gave it up.
+	ErrReleased = core.ErrReleased
+)
+
+// An Error names the operation and path that failed. For a commit, its Index
+// says which operation was refused.
+type Error = backend.Error

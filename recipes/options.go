@@ -1,0 +1,108 @@
+package recipes
+
+import (
+	"context"
+	"crypto/tls"
+	"log/slog"
+	"net"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+
+	"github.com/conclave-go/conclave/backend"
+	"github.com/conclave-go/conclave/internal/core"
+)
+
+const defaultConnectTimeout = 15 * time.Second
+
+type settings struct {
+	backend backend.Config
+	client  core.Options
+}
+
+// An Option adjusts [Connect]. It overrides what the URL says.
+type Option func(*settings)
+
+// WithLogger makes the client log. It is silent otherwise.
+func WithLogger(logger *slog.Logger) Option {
+	return func(s *settings) {
+		if logger != nil {
+			s.backend.Logger = logger
+		}
+	}
+}
+
+// WithSessionTimeout asks for a session timeout; the default is 10 seconds. A
+// crashed holder blocks others for this long. The service may grant another.
+func WithSessionTimeout(timeout time.Duration) Option {
+	return func(s *settings) { s.backend.SessionTimeout = timeout }
+}
+
+// WithGrace ends the context of a hold that is timing out this much earlier,
+// for work that needs time to stop. It is at most a third of the session
+// timeout, and comes off the outage that a hold survives.
+func WithGrace(grace time.Duration) Option {
+	return func(s *settings) { s.client.Grace = grace }
+}
+
+// WithCredentials logs in: by digest on ZooKeeper, as a user on etcd.
+func WithCredentials(user, password string) Option {
+	return func(s *settings) { s.backend.User, s.backend.Password = user, password }
+}
+
+// WithTLS encrypts connections to the service.
+func WithTLS(config *tls.Config) Option {
+	return func(s *settings) { s.backend.TLS = config }
+}
+
+// WithDefaultACL sets the access list of every node the client creates; without
+// it nodes are open to all. etcd has no such lists and refuses the option.
+func WithDefaultACL(acl ...backend.ACL) Option {
+	return func(s *settings) { s.backend.ACL = acl }
+}
+
+// WithDialer replaces the network, as for a proxy or a test.
+func WithDialer(dial func(ctx context.Context, network, address string) (net.Conn, error)) Option {
+	return func(s *settings) { s.backend.Dial = dial }
+}
+
+// WithBackOff paces the retries of calls that found the service out of reach;
+// policy is called for each such call. By default pauses grow from 10 ms to a
+// second, until the call's context ends. If the policy stops, the call fails
+// with [ErrUnavailable]. Watches and clean-ups never give up.
+func WithBackOff(policy func() backoff.BackOff) Option {
+	return func(s *settings) { s.client.BackOff = policy }
+}
+
+// WithConnectTimeout replaces the 15 seconds that [Connect] waits at most.
+func WithConnectTimeout(timeout time.Duration) Option {
+	return func(s *settings) { s.client.ConnectTimeout = timeout }
+}
+
+// WithLazyConnect makes [Connect] return without a session, so that a program
+// can start while the service is down. Calls wait for the session instead.
+func WithLazyConnect() Option {
+	return func(s *settings) { s.client.Lazy = true }
+}
+
+// WithMetrics reports what the client and its recipes do.
+func WithMetrics(metrics Metrics) Option {
+	return func(s *settings) { s.client.Metrics = core.Metrics(metrics) }
+}
+
+// Metrics receives a client's measurements. Any field may be nil. The functions
+// are called from many goroutines, under the client's locks: they must be quick
+// and must not use the client. A kind names a sort of hold, such as "mutex".
+type Metrics struct {
+	// StateChanged hears the first state and each change.
+	StateChanged func(state State)
+	// Retried hears each repeat of a call that found the service out of reach.
+	Retried func()
+	// Granted hears each hold, with how long it was waited for.
+	Granted func(kind, path string, waited time.Duration)
+	// Ended hears the end of each hold, and whether it was lost rather than
+	// released or closed.
+	Ended func(kind, path string, held time.Duration, lost bool)
+	// QueueDepth hears a queue's length whenever the client learns it.
+	QueueDepth func(path string, depth int)
+}
