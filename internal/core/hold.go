@@ -160,7 +160,7 @@ func (h *Hold) Release(ctx context.Context) error {
 	switch node := h.Node(); {
 	case !first || node == "":
 	case lost != nil: // probably cut off, so do not wait
-		h.session.RemoveLater(backend.Delete(node))
+		h.session.CommitLater(backend.Delete(node))
 	default:
 		h.session.Remove(ctx, backend.Delete(node))
 	}

@@ -103,11 +103,12 @@ func (s *Session) Remove(ctx context.Context, ops ...backend.Op) {
 			return
 		}
 	}
-	s.RemoveLater(ops...)
+	s.CommitLater(ops...)
 }
 
-// RemoveLater is [Session.Remove] without the wait.
-func (s *Session) RemoveLater(ops ...backend.Op) {
+// CommitLater commits ops, which must be safe to repeat, in the background,
+// until it gets an answer or the session ends.
+func (s *Session) CommitLater(ops ...backend.Op) {
 	s.client.Go(func(ctx context.Context) { s.commitUntilKnown(ctx, ops...) })
 }
 

@@ -1,0 +1,48 @@
+package election
+
+import (
+	"context"
+	"errors"
+
+	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/recipes"
+)
+
+// A Leadership is one term as leader. It is safe for concurrent use.
+type Leadership struct {
+	hold *core.Hold
+}
+
+// Context ends when the term does: at Resign, or before a timeout can admit a
+// successor. context.Cause then gives [recipes.ErrReleased] or [recipes.ErrHoldLost].
+func (l *Leadership) Context() context.Context { return l.hold.Context() }
+
+// Token is the fencing token: greater than that of every earlier term.
+func (l *Leadership) Token() int64 { return l.hold.Token() }
+
+// Guard is a step that makes a [recipes.Client.Commit] fail with
+// [recipes.ErrHoldLost] once there can be a successor.
+func (l *Leadership) Guard() recipes.Op { return l.hold.Guard() }
+
+// Proclaim changes the value that observers see. If the term has ended, it
+// fails with the cause.
+func (l *Leadership) Proclaim(ctx context.Context, value string) error {
+	within, cancel := core.Within(ctx, l.hold)
+	defer cancel()
+	_, err := l.hold.Session().CommitOnce(within, recipes.Set(l.hold.Node(), []byte(value)))
+	if errors.Is(err, recipes.ErrNotFound) {
+		_ = l.hold.Confirm(within)
+	}
+	if term := l.Context(); err != nil && term.Err() != nil {
+		return context.Cause(term)
+	}
+	return err
+}
+
+// Resign ends the term and lets the next candidate lead. Call it even if the
+// term was lost: until then, a session that survived keeps its place.
+//
+// If the service does not answer within ctx, it finishes in the background.
+// The only error is [recipes.ErrHoldLost], which says that the term had ended
+// earlier. Calling Resign again does no harm.
+func (l *Leadership) Resign(ctx context.Context) error { return l.hold.Release(ctx) }

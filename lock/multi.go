@@ -1,0 +1,116 @@
+package lock
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/internal/line"
+	"github.com/conclave-go/conclave/recipes"
+)
+
+// maxPaths bounds the mutexes in a Multi.
+const maxPaths = 1000
+
+// A Multi takes several mutexes, all or none. It takes them in the order of
+// their paths, so it cannot deadlock with another Multi, nor with code that
+// nests mutexes in that order.
+type Multi struct {
+	paths   []string
+	lockers []locker
+}
+
+// NewMulti returns the lock on the mutexes at 1 to 1,000 paths. A path that is
+// repeated counts once.
+func NewMulti(client *recipes.Client, paths []string, options ...Option) *Multi {
+	m := &Multi{paths: slices.Compact(slices.Sorted(slices.Values(paths)))}
+	for _, path := range m.paths {
+		m.lockers = append(m.lockers, newLocker(client, "mutex", path, line.Lock, options))
+	}
+	return m
+}
+
+// Lock waits for all the mutexes. The context bounds only the wait.
+func (m *Multi) Lock(ctx context.Context) (*MultiHold, error) { return m.lock(ctx, false) }
+
+// TryLock fails with [ErrLocked] if any of the mutexes is held or waited for.
+func (m *Multi) TryLock(ctx context.Context) (*MultiHold, error) { return m.lock(ctx, true) }
+
+// Do is [Mutex.Do] for all the mutexes.
+func (m *Multi) Do(ctx context.Context, work func(ctx context.Context, h *MultiHold) error) error {
+	h, err := m.Lock(ctx)
+	if err != nil {
+		return err
+	}
+	return core.Run(ctx, func(ctx context.Context) error { return work(ctx, h) }, h.holds...)
+}
+
+func (m *Multi) lock(ctx context.Context, noWait bool) (*MultiHold, error) {
+	if len(m.paths) < 1 || len(m.paths) > maxPaths {
+		return nil, fmt.Errorf("lock: %w: a Multi has %d paths and must have from 1 to %d", recipes.ErrInvalid, len(m.paths), maxPaths)
+	}
+	for _, path := range m.paths {
+		if err := line.CheckDir(path); err != nil {
+			return nil, core.Named("mutex", path, err)
+		}
+	}
+	for {
+		holds, err := m.takeInOrder(ctx, noWait)
+		if err == nil {
+			// Its cancel function is not needed: releasing a hold ends it.
+			all, _ := core.Within(context.WithoutCancel(ctx), holds...)
+			if all.Err() == nil {
+				return &MultiHold{paths: m.paths, holds: holds, ctx: all}, nil
+			}
+		}
+		// If one was lost while waiting for the next, start again from the first.
+		if lost := core.ReleaseAll(ctx, holds...); lost == nil {
+			return nil, err
+		}
+	}
+}
+
+func (m *Multi) takeInOrder(ctx context.Context, noWait bool) (holds []*core.Hold, _ error) {
+	for _, l := range m.lockers {
+		l.request.NoWait = noWait
+		whileHeld, cancel := core.Within(ctx, holds...)
+		h, err := l.lock(whileHeld)
+		cancel()
+		if err != nil {
+			return holds, err
+		}
+		holds = append(holds, h.hold)
+	}
+	return holds, nil
+}
+
+// A MultiHold is one grant of a [Multi].
+type MultiHold struct {
+	paths []string
+	holds []*core.Hold
+	ctx   context.Context
+}
+
+// Context is [Hold.Context]; it ends when any of the holds does.
+func (h *MultiHold) Context() context.Context { return h.ctx }
+
+// Token is [Hold.Token] for the mutex at path, or zero if it is not one of them.
+func (h *MultiHold) Token(path string) int64 {
+	if i, found := slices.BinarySearch(h.paths, path); found {
+		return h.holds[i].Token()
+	}
+	return 0
+}
+
+// Guards returns [Hold.Guard] for each mutex.
+func (h *MultiHold) Guards() []recipes.Op {
+	guards := make([]recipes.Op, len(h.holds))
+	for i, hold := range h.holds {
+		guards[i] = hold.Guard()
+	}
+	return guards
+}
+
+// Unlock is [Hold.Unlock] for all the mutexes.
+func (h *MultiHold) Unlock(ctx context.Context) error { return core.ReleaseAll(ctx, h.holds...) }
