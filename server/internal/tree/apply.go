@@ -44,6 +44,9 @@ type change struct {
 	parent counters
 }
 
+// Skip moves past an entry of the log that holds no request.
+func (t *Tree) Skip(zxid int64) { t.zxid = zxid }
+
 // Apply carries out the next entry of the log. now is the leader's clock, in
 // Unix milliseconds. An entry that fails changes no node.
 func (t *Tree) Apply(zxid, now int64, e *Entry) *Result {
@@ -68,7 +71,7 @@ func (t *Tree) Apply(zxid, now int64, e *Entry) *Result {
 			}
 		}
 	case KindConfig:
-		t.setConfig(e.Body)
+		x.result.Code = t.setConfig(e)
 	}
 	t.acls.collect()
 	return &x.result

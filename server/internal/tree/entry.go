@@ -22,15 +22,15 @@ type Kind uint8
 const (
 	// KindWrite is a client's request: Session, Generation, Features, Caller, Op, Body.
 	KindWrite Kind = 1 + iota
-	// KindOpen starts a session: Session, Ticket, TimeoutMillis, Verifier.
+	// KindOpen starts a session: Session, TimeoutMillis, Verifier.
 	KindOpen
 	// KindResume moves a session to a new connection, with KindOpen's fields.
 	KindResume
-	// KindExpire ends a session: Session, Ticket, IdleSince.
+	// KindExpire ends a session: Session, AsOf.
 	KindExpire
 	// KindReap removes those of Paths that are still due.
 	KindReap
-	// KindConfig stores Body in the config node.
+	// KindConfig stores an ensemble's membership in the config node: AsOf, Body.
 	KindConfig
 )
 
@@ -58,12 +58,11 @@ type Entry struct {
 	Op         wire.Op
 	Body       []byte
 
-	// Ticket lets the member that proposed the entry recognise it.
-	Ticket        int64
 	TimeoutMillis int32
 	Verifier      Verifier
-	// IdleSince is a zxid. The session survives if it has had a later entry.
-	IdleSince int64
+	// AsOf is the zxid of the state that the proposer decided on. The entry fails
+	// if its session has had a later entry, or the config node a later change.
+	AsOf int64
 
 	Paths []string
 }
@@ -78,16 +77,24 @@ func (e *Entry) Append(b []byte) []byte {
 		b = wire.AppendIdentities(b, e.Caller.Identities)
 		b = append(wire.AppendInt32(b, int32(e.Op)), e.Body...)
 	case KindOpen, KindResume:
-		b = wire.AppendInt64(wire.AppendInt64(b, e.Session), e.Ticket)
-		b = append(wire.AppendInt32(b, e.TimeoutMillis), e.Verifier[:]...)
+		b = append(wire.AppendInt32(wire.AppendInt64(b, e.Session), e.TimeoutMillis), e.Verifier[:]...)
 	case KindExpire:
-		b = wire.AppendInt64(wire.AppendInt64(wire.AppendInt64(b, e.Session), e.Ticket), e.IdleSince)
+		b = wire.AppendInt64(wire.AppendInt64(b, e.Session), e.AsOf)
 	case KindReap:
 		b = wire.AppendTexts(b, e.Paths)
 	case KindConfig:
-		b = append(b, e.Body...)
+		b = append(wire.AppendInt64(b, e.AsOf), e.Body...)
 	}
 	return b
+}
+
+// Encode returns the encoded entry in a slice of its own.
+func (e *Entry) Encode() []byte {
+	size := 28 + len(e.Body) // exact for a write
+	for _, id := range e.Caller.Identities {
+		size += 8 + len(id.Scheme) + len(id.ID)
+	}
+	return e.Append(make([]byte, 0, size))
 }
 
 // Decode reads an encoded entry into e, whose fields become views of b.
@@ -106,13 +113,14 @@ func (e *Entry) Decode(b []byte) error {
 		e.Op = wire.Op(d.Int32())
 		e.Body = d.Rest()
 	case KindOpen, KindResume:
-		e.Session, e.Ticket, e.TimeoutMillis = d.Int64(), d.Int64(), d.Int32()
+		e.Session, e.TimeoutMillis = d.Int64(), d.Int32()
 		copy(e.Verifier[:], d.Raw(len(e.Verifier)))
 	case KindExpire:
-		e.Session, e.Ticket, e.IdleSince = d.Int64(), d.Int64(), d.Int64()
+		e.Session, e.AsOf = d.Int64(), d.Int64()
 	case KindReap:
 		e.Paths = d.Texts()
 	case KindConfig:
+		e.AsOf = d.Int64()
 		e.Body = d.Rest()
 	default:
 		d.Fail()

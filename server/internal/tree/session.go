@@ -110,7 +110,7 @@ func (t *Tree) expireSession(e *Entry) wire.Code {
 	switch {
 	case s == nil:
 		return wire.SessionExpired
-	case s.lastZxid > e.IdleSince:
+	case s.lastZxid > e.AsOf:
 		return wire.BadVersion
 	}
 	t.endSession(s)

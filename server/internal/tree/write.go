@@ -209,17 +209,21 @@ func (t *Tree) setACL(r *wire.Request) wire.Code {
 }
 
 // setConfig stores an ensemble's membership, and replies as reconfig does.
-func (t *Tree) setConfig(data []byte) {
+func (t *Tree) setConfig(e *Entry) wire.Code {
 	n := t.descend(ConfigPath)
 	var before fields
 	n.record.unpack(&before)
+	if before.mzxid > e.AsOf {
+		return wire.BadVersion
+	}
 	after := before
-	after.data, after.nullData = wire.View(data), false
+	after.data, after.nullData = wire.View(e.Body), false
 	after.version, after.mzxid, after.mtime = -1, t.zxid, t.txn.time
 	t.rewrite(ConfigPath, n, &before, &after)
 	t.emit(wire.NodeDataChanged, ConfigPath, after.acl)
 	t.txn.result.Reply = wire.AppendText(t.txn.result.Reply, after.data)
 	t.replyStat(&after, n.dir)
+	return wire.OK
 }
 
 func matches(wanted, actual int32) bool { return wanted == wire.AnyVersion || wanted == actual }

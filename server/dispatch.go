@@ -1,0 +1,271 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/conclave-go/conclave/server/internal/tree"
+	"github.com/conclave-go/conclave/server/internal/wire"
+)
+
+const (
+	// requestsPerLock bounds how long one connection's reads can hold off a write.
+	requestsPerLock = 128
+	// maxPendingBytes is the memory that a connection's pending requests may take
+	// before the server stops reading from it.
+	maxPendingBytes = 1 << 20
+)
+
+var (
+	errShortRequest = misuse{errors.New("a request has no header")}
+	errAuthRequired = misuse{errors.New("the client has not authenticated")}
+)
+
+// A verdict is what became of the request at the front of the input.
+type verdict int
+
+const (
+	answered    verdict = iota // its reply is in the output
+	queued                     // it is in the pipeline
+	blocked                    // it must wait for the pipeline or the output to drain
+	reconfigure                // it needs the replica, so the locks must be released
+)
+
+// serveRequests reads and handles requests until the connection ends.
+func (c *conn) serveRequests() error {
+	s := c.server
+	touch := func() { s.liveness.Touch(c.session, time.Now()) }
+	for next := answered; ; {
+		c.flushReplies()
+		var err error
+		if next == blocked {
+			err = c.await()
+		} else {
+			err = c.awaitRequest(touch)
+		}
+		if err != nil {
+			return err
+		}
+		now := time.Now()
+		if c.term.Serving() && !s.liveness.Touch(c.session, now) {
+			return errSessionEnded
+		}
+		if next = c.handleBatch(now); next == reconfigure {
+			err = c.reconfigure(now)
+		}
+		if err = errors.Join(err, c.submit(), context.Cause(c.ctx)); err != nil {
+			return err
+		}
+	}
+}
+
+// awaitRequest waits until a whole request has arrived.
+func (c *conn) awaitRequest(progress func()) error {
+	if !c.term.Serving() {
+		// No leader times a read-only session out.
+		defer time.AfterFunc(c.timeout, func() { c.close(errSessionEnded) }).Stop()
+	}
+	if _, err := c.in.Prefix(); err != nil {
+		return err
+	}
+	// A large request takes memory that all connections share. It must not sit on
+	// that while it waits for its own client to read earlier replies.
+	for c.in.Large() && c.stallIfBusy() {
+		if err := c.await(); err != nil {
+			return err
+		}
+	}
+	return c.in.Wait(c.ctx, c.server.cfg.MaxFrameBytes, progress)
+}
+
+func (c *conn) stallIfBusy() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.stalled = c.flushing || c.full()
+	return c.stalled
+}
+
+// await waits for a stalled connection to make progress.
+func (c *conn) await() error {
+	select {
+	case <-c.wake:
+	case <-c.ctx.Done():
+	}
+	return context.Cause(c.ctx)
+}
+
+// full reports whether the connection must take no more requests for now. It needs c.mu.
+func (c *conn) full() bool {
+	return len(c.out) >= pauseOutputBytes ||
+		c.pipeline.len() >= c.server.cfg.MaxPendingRequests || c.pipeline.bytes >= maxPendingBytes
+}
+
+// handleBatch handles the requests that have arrived, and returns the verdict on the last.
+func (c *conn) handleBatch(received time.Time) (last verdict) {
+	s := c.server
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var replies int64
+	var lastXid int32
+	var lastOp wire.Op
+	for range requestsPerLock {
+		payload, ok := c.in.Peek(s.cfg.MaxFrameBytes)
+		if !ok || c.closed {
+			break
+		}
+		d := wire.NewDecoder(payload)
+		xid, op := d.Int32(), wire.Op(d.Int32())
+		if d.Err() != nil {
+			c.closeLocked(errShortRequest)
+			break
+		}
+		if last = c.handle(xid, op, d.Rest(), received); last == blocked || last == reconfigure {
+			break
+		}
+		if last == answered {
+			replies, lastXid, lastOp = replies+1, xid, op
+		}
+		c.traffic.Received++
+		c.in.Discard()
+	}
+	if replies > 0 {
+		c.answered(lastXid, lastOp, replies, received, time.Now())
+	}
+	c.stalled = last == blocked
+	return last
+}
+
+func (c *conn) handle(xid int32, op wire.Op, body []byte, received time.Time) verdict {
+	if c.full() {
+		return blocked
+	}
+	var r wire.Request
+	err := r.Decode(op, body)
+	logged := err == nil && (op.IsWrite() || op == wire.OpSync) && c.term.Serving() && c.authenticated()
+	p := pending{xid: xid, op: op, logged: logged, bytes: len(body), received: received}
+	switch {
+	case logged && op == wire.OpReconfig:
+		if c.pipeline.len() > 0 {
+			return blocked
+		}
+		return reconfigure
+	case logged && op == wire.OpSync:
+		p.body = wire.AppendText(nil, r.Path)
+		c.proposals = append(c.proposals, nil)
+	case logged:
+		entry := tree.Entry{
+			Kind: tree.KindWrite, Session: c.session, Generation: c.generation,
+			Features: c.server.features, Caller: c.login.Caller, Op: op, Body: body,
+		}
+		c.proposals = append(c.proposals, entry.Encode())
+	case c.pipeline.len() == 0:
+		c.answer(xid, &r, err)
+		return answered
+	default:
+		size, ok := c.replySize(&r)
+		if p.bytes += size; !ok || err != nil || p.bytes > pauseOutputBytes {
+			return blocked
+		}
+		p.body = slices.Clone(body)
+	}
+	c.pipeline.push(p)
+	return queued
+}
+
+// replySize estimates the reply to a request that is to wait in the pipeline,
+// where it will be answered while the whole tree is locked. It reports false for
+// one that is too costly for that, or that must not be overtaken.
+func (c *conn) replySize(r *wire.Request) (int, bool) {
+	var n tree.Node
+	switch r.Op {
+	case wire.OpPing, wire.OpExists, wire.OpAddWatch, wire.OpCheckWatches, wire.OpRemoveWatches, wire.OpGetAllChildrenNumber:
+		return wire.StatSize, true
+	case wire.OpGetData, wire.OpGetChildren, wire.OpGetChildren2:
+		// The connection's own writes may add all their bytes to the node.
+		size := wire.StatSize + c.pipeline.writeBytes
+		switch {
+		case !c.server.tree.Lookup(r.Path, &n):
+		case r.Op == wire.OpGetData:
+			size += len(n.Data())
+		default:
+			size += n.ListingSize()
+		}
+		return size, true
+	}
+	return 0, false
+}
+
+// submit hands the batch's writes to the log, in order.
+func (c *conn) submit() (err error) {
+	for _, entry := range c.proposals {
+		if entry == nil {
+			err = c.server.replica.Sync(c.ctx, c.term.Term, c.id)
+		} else {
+			err = c.server.replica.Propose(c.ctx, c.term.Term, c.id, entry)
+		}
+		if err != nil {
+			break
+		}
+	}
+	clear(c.proposals)
+	c.proposals = c.proposals[:0]
+	return err
+}
+
+func (c *conn) authenticated() bool {
+	required := c.server.cfg.RequireAuth
+	return len(required) == 0 || slices.ContainsFunc(required, c.login.Has)
+}
+
+// answer queues the reply to a request that does not go through the log, given
+// the error from decoding it. It needs both locks.
+func (c *conn) answer(xid int32, r *wire.Request, decoding error) {
+	zxid := c.server.tree.Zxid()
+	switch {
+	case errors.Is(decoding, wire.ErrUnknownOp):
+		c.endReply(c.beginReply(xid, -1), wire.Unimplemented)
+		c.closeLocked(misuse{fmt.Errorf("%w %d", decoding, r.Op)})
+	case decoding != nil:
+		c.endReply(c.beginReply(xid, zxid), wire.MarshallingError)
+	case r.Op == wire.OpPing:
+		c.endReply(c.beginReply(wire.XidPing, zxid), wire.OK)
+	case r.Op == wire.OpAuth || r.Op == wire.OpSASL:
+		c.authenticate(xid, r)
+	case !c.authenticated():
+		c.endReply(c.beginReply(xid, zxid), wire.AuthRequired)
+		c.closeLocked(errAuthRequired)
+	case r.Op == wire.OpCloseSession: // a read-only session
+		c.endReply(c.beginReply(xid, zxid), wire.OK)
+		c.closeLocked(errSessionEnded)
+	case r.Op.IsWrite() || r.Op == wire.OpSync:
+		c.endReply(c.beginReply(xid, zxid), wire.NotReadOnly)
+	case r.SetWatches != nil:
+		c.restoreWatches(xid, r.SetWatches)
+	default:
+		start := c.beginReply(xid, zxid)
+		c.endReply(start, c.read(r))
+	}
+}
+
+func (c *conn) authenticate(xid int32, r *wire.Request) {
+	start := c.beginReply(xid, 0)
+	var err error
+	if r.Op == wire.OpAuth {
+		err = c.login.Authenticate(r.Scheme, r.Data)
+	} else {
+		var token []byte
+		token, err = c.login.SASL(r.Data)
+		c.out = wire.AppendBuffer(c.out, token)
+	}
+	if err != nil {
+		c.endReply(start, wire.AuthFailed)
+		c.closeLocked(misuse{fmt.Errorf("authentication failed: %w", err)})
+		return
+	}
+	c.endReply(start, wire.OK)
+}

@@ -1,0 +1,215 @@
+package server
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"time"
+
+	"github.com/conclave-go/conclave/server/internal/replica"
+	"github.com/conclave-go/conclave/server/internal/tree"
+	"github.com/conclave-go/conclave/server/internal/wire"
+	"github.com/conclave-go/conclave/server/internal/zab"
+)
+
+var (
+	errSessionEnded = errors.New("the session ended")
+	errSessionMoved = errors.New("the session moved to another connection")
+)
+
+// A machine is the face that a Server shows to its replica. It applies the log
+// to the tree, and passes what happens on to the connections.
+type machine struct {
+	*Server
+	entry   tree.Entry
+	now     time.Time // when the batch began
+	renewed int64     // the last session that the batch renewed
+	dirty   []*conn   // have output that nobody is yet writing
+}
+
+// Apply implements replica.StateMachine.
+func (m *machine) Apply(entries []replica.Entry) {
+	// Readers get a turn between slices of a long batch.
+	const entriesPerLock = 512
+	for len(entries) > 0 {
+		n := min(len(entries), entriesPerLock)
+		m.now, m.renewed = time.Now(), 0
+		m.mu.Lock()
+		for i := 0; i < n && m.broken == nil; i++ {
+			m.apply(&entries[i])
+		}
+		m.mu.Unlock()
+		entries = entries[n:]
+	}
+	for _, c := range m.dirty {
+		c.flushInBackground()
+	}
+	clear(m.dirty)
+	m.dirty = m.dirty[:0]
+}
+
+func (m *machine) apply(e *replica.Entry) {
+	result, err := m.outcome(e)
+	if err != nil {
+		m.broken = fmt.Errorf("apply entry %v: %w", e.Zxid, err)
+		m.stop(m.broken)
+		return
+	}
+	if len(m.conns) > 0 {
+		for i := range result.Events {
+			m.fire(&result.Events[i])
+		}
+	}
+	var origin *conn
+	if e.Tag != 0 {
+		if origin = m.conns[e.Tag]; origin != nil {
+			origin.complete(result, m.now)
+			m.mark(origin)
+		}
+	}
+	if e.Kind == zab.KindRequest && m.term.Serving() {
+		m.trackSession(result, origin)
+		if result.OverQuota != "" && origin != nil {
+			m.warn("a quota is exceeded", "subtree", result.OverQuota, "refused", result.Code == wire.QuotaExceeded)
+		}
+	}
+}
+
+// outcome applies e to the tree.
+func (m *machine) outcome(e *replica.Entry) (*tree.Result, error) {
+	switch e.Kind {
+	case zab.KindRequest:
+		if err := m.entry.Decode(e.Data); err != nil {
+			return nil, err
+		}
+	case zab.KindReconfig:
+		members, err := e.Reconfigured()
+		if err != nil {
+			return nil, err
+		}
+		m.entry = tree.Entry{Kind: tree.KindConfig, AsOf: math.MaxInt64, Body: configText(members, e.Zxid)}
+	default:
+		m.tree.Skip(int64(e.Zxid))
+		if e.Kind == zab.KindRefused {
+			_, err := e.Reconfigured()
+			return &tree.Result{Code: refusalCode(err)}, nil
+		}
+		return &tree.Result{}, nil
+	}
+	return m.tree.Apply(int64(e.Zxid), e.Time, &m.entry), nil
+}
+
+func (m *machine) fire(event *tree.Event) {
+	m.watches.Fire(event.Type, event.Path, func(c *conn) {
+		if event.ACL.Allows(&c.login.Caller, wire.PermRead) {
+			c.notify(event)
+			m.mark(c)
+		}
+	})
+}
+
+func (m *machine) mark(c *conn) {
+	if c.claimFlush() {
+		m.dirty = append(m.dirty, c)
+	}
+}
+
+// trackSession follows up what the entry just applied did to its session.
+func (m *machine) trackSession(result *tree.Result, origin *conn) {
+	e := &m.entry
+	switch {
+	case result.SessionEnded:
+		m.liveness.Forget(e.Session)
+		if c := m.bySession[e.Session]; c != nil {
+			c.close(errSessionEnded)
+		}
+		if e.Kind == tree.KindExpire && m.term.leading() {
+			m.log.Info("session expired", "session", sessionID(e.Session))
+		}
+	case e.Kind == tree.KindWrite && result.Code != wire.SessionExpired && result.Code != wire.SessionMoved:
+		m.renew(e.Session)
+	case (e.Kind == tree.KindOpen || e.Kind == tree.KindResume) && result.Code == wire.OK:
+		if old := m.bySession[e.Session]; old != nil {
+			old.close(errSessionMoved)
+		}
+		if origin != nil {
+			m.bySession[e.Session] = origin
+		}
+		m.renew(e.Session)
+		m.noteDeadline(m.tree.Session(e.Session), m.now)
+	}
+}
+
+// renew restarts a session's timeout. The entry was sent before the batch began.
+func (m *machine) renew(session int64) {
+	if session != m.renewed && m.term.leading() {
+		m.liveness.Reprieve(session, m.now)
+		m.renewed = session
+	}
+}
+
+// Snapshot implements replica.StateMachine.
+func (m *machine) Snapshot() io.WriterTo {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.broken != nil {
+		return failedSnapshot{m.broken}
+	}
+	return m.tree.Snapshot()
+}
+
+// A failedSnapshot keeps a tree that has missed an entry off the disk.
+type failedSnapshot struct{ err error }
+
+func (f failedSnapshot) WriteTo(io.Writer) (int64, error) { return 0, f.err }
+
+// Restore implements replica.StateMachine.
+func (m *machine) Restore(zxid replica.Zxid, r io.Reader) error {
+	restored, err := tree.Restore(r)
+	if err != nil {
+		return err
+	}
+	restored.Skip(int64(zxid))
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.tree = restored
+	m.closeSessions() // read-only clients, whose watches cannot be told what changed
+	return nil
+}
+
+// Digest implements replica.StateMachine.
+func (m *machine) Digest() uint64 { return m.tree.Digest() }
+
+// Changed implements replica.StateMachine.
+func (m *machine) Changed(state replica.State) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.term.end()
+	m.closeSessions()
+	m.liveness.Reset()
+	m.term = newTerm(m.ctx, state)
+}
+
+func (m *machine) closeSessions() {
+	for _, c := range m.conns {
+		if c.term != nil {
+			c.close(errTermEnded)
+		}
+	}
+}
+
+// Stamp implements replica.StateMachine. The member that took a request has
+// already added the caller and its own settings.
+func (m *machine) Stamp(request []byte) []byte { return request }
+
+// Heard implements replica.StateMachine.
+func (m *machine) Heard(_ replica.ID, note []byte) {
+	now := time.Now()
+	for d := wire.NewDecoder(note); len(d.Rest()) >= 8; {
+		m.liveness.Touch(d.Int64(), now)
+	}
+}
+
+// sessionID formats an id as ZooKeeper's tools do.
+func sessionID(id int64) string { return fmt.Sprintf("0x%x", uint64(id)) }

@@ -1,0 +1,134 @@
+package server
+
+import (
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/conclave-go/conclave/server/internal/replica"
+	"github.com/conclave-go/conclave/server/internal/tree"
+	"github.com/conclave-go/conclave/server/internal/wire"
+	"github.com/conclave-go/conclave/server/internal/zab"
+)
+
+// publishMembers has a new leader put the configured members in the config
+// node. From the first reconfig on, the entries that change them keep it current.
+func (s *Server) publishMembers(t *term) {
+	var n tree.Node
+	s.mu.RLock()
+	s.tree.Lookup(tree.ConfigPath, &n)
+	published, asOf := n.Data(), s.tree.Zxid()
+	s.mu.RUnlock()
+	status := s.replica.Status()
+	if text := configText(status.Members, 0); status.Version == 0 && string(text) != published {
+		entry := tree.Entry{Kind: tree.KindConfig, AsOf: asOf, Body: text}
+		_ = s.replica.Propose(t.ctx, t.Term, 0, entry.Encode()) // if the term is over, the next leader does it
+	}
+}
+
+// reconfigure handles the reconfig request at the front of the input. The
+// pipeline is empty, and no lock is held.
+func (c *conn) reconfigure(received time.Time) error {
+	s := c.server
+	payload, _ := c.in.Peek(s.cfg.MaxFrameBytes)
+	d := wire.NewDecoder(slices.Clone(payload))
+	c.in.Discard()
+	xid, op := d.Int32(), wire.Op(d.Int32())
+	var r wire.Request
+	if err := r.Decode(op, d.Rest()); err != nil {
+		return err
+	}
+	// The change is worked out from the latest members, and made only if they still are.
+	if err := s.replica.Confirm(c.ctx, c.term.Term); err != nil {
+		return err
+	}
+	status := s.replica.Status()
+	members, code := s.planReconfig(r.Reconfig, &status)
+
+	s.mu.RLock()
+	c.mu.Lock()
+	var n tree.Node
+	if s.tree.Lookup(tree.ConfigPath, &n); code == wire.OK && !n.ACL.Allows(&c.login.Caller, wire.PermWrite) {
+		code = wire.NoAuth
+	}
+	c.traffic.Received++
+	if code == wire.OK {
+		c.pipeline.push(pending{xid: xid, op: op, logged: true, received: received})
+	} else if c.accepting() {
+		c.endReply(c.beginReply(xid, s.tree.Zxid()), code)
+	}
+	c.mu.Unlock()
+	s.mu.RUnlock()
+	if code != wire.OK {
+		return nil
+	}
+	return s.replica.Reconfigure(c.ctx, c.term.Term, c.id, status.Version, members)
+}
+
+func (s *Server) planReconfig(r *wire.Reconfig, status *replica.Status) ([]replica.Member, wire.Code) {
+	switch {
+	case !s.cfg.Reconfig:
+		return nil, wire.ReconfigDisabled
+	case len(s.cfg.Members) == 0:
+		return nil, wire.Unimplemented
+	case r.FromVersion != wire.AnyVersion && r.FromVersion != int64(status.Version):
+		return nil, wire.BadVersion
+	}
+	changed, ok := changeMembers(fromReplicaMembers(status.Members), r)
+	members := toReplicaMembers(changed)
+	if !ok || zab.CheckMembers(members) != nil {
+		return nil, wire.BadArguments
+	}
+	return members, wire.OK
+}
+
+// changeMembers applies a request that gives either a whole list or the changes to one.
+func changeMembers(members []Member, r *wire.Reconfig) ([]Member, bool) {
+	joining, leaving := splitList(r.Joining), splitList(r.Leaving)
+	if whole := splitList(r.Members); len(whole) > 0 {
+		members, joining, leaving = nil, whole, nil
+	}
+	if len(joining)+len(leaving) == 0 || max(len(joining), len(leaving)) > zab.MaxMembers {
+		return nil, false
+	}
+	remove := func(id int64) { members = slices.DeleteFunc(members, func(m Member) bool { return m.ID == id }) }
+	for _, text := range leaving {
+		id, err := strconv.ParseInt(text, 10, 64)
+		if err != nil {
+			return nil, false
+		}
+		remove(id)
+	}
+	for _, line := range joining {
+		m, err := ParseMember(line)
+		if err != nil {
+			return nil, false
+		}
+		remove(m.ID)
+		members = append(members, m)
+	}
+	return members, true
+}
+
+func splitList(list string) (items []string) {
+	for item := range strings.SplitSeq(list, ",") {
+		if item = strings.TrimSpace(item); item != "" {
+			items = append(items, item)
+		}
+	}
+	return items
+}
+
+func refusalCode(err error) wire.Code {
+	switch {
+	case errors.Is(err, zab.ErrVersionMismatch):
+		return wire.BadVersion
+	case errors.Is(err, zab.ErrReconfiguring):
+		return wire.ReconfigInProgress
+	case errors.Is(err, zab.ErrNoNewQuorum):
+		return wire.NewConfigNoQuorum
+	}
+	return wire.BadArguments
+}

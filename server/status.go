@@ -1,0 +1,220 @@
+package server
+
+import (
+	"cmp"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/conclave-go/conclave/server/internal/watch"
+	"github.com/conclave-go/conclave/server/internal/wire"
+)
+
+// A Mode is the part that a server plays.
+type Mode string
+
+// The modes. A Looking server has no quorum and serves nobody.
+const (
+	Looking    Mode = "looking"
+	Standalone Mode = "standalone"
+	Leader     Mode = "leader"
+	Follower   Mode = "follower"
+	Observer   Mode = "observer"
+	ReadOnly   Mode = "read-only"
+)
+
+// Status is a server's state at one moment.
+type Status struct {
+	ID      int64
+	Mode    Mode
+	Started time.Time
+	// Leader is the leader's ID, or -1 if there is none.
+	Leader int64
+	// Zxid is the last entry applied. Members at the same Zxid have the same Digest.
+	Zxid   int64
+	Digest uint64
+
+	// Nodes and DataBytes measure the whole tree, the root included.
+	Nodes, DataBytes int64
+	// Ephemerals and Sessions are those of the whole ensemble.
+	Ephemerals, Sessions int
+	// Connections, Watches and Pending requests are this server's.
+	Connections, Watches, Pending int
+	Traffic
+
+	// Members is empty on a standalone server. MembersVersion is the zxid of the
+	// last reconfig, or zero.
+	Members        []Member
+	MembersVersion int64
+	// Peers lists the members to which there is a link.
+	Peers []Peer
+}
+
+// A Peer is another member, as this one sees it.
+type Peer struct {
+	ID int64
+	// Synced and Lag are known only to the leader: whether the peer holds its
+	// history, and how many entries the peer has yet to acknowledge.
+	Synced bool
+	Lag    int
+}
+
+// Traffic counts frames, and times requests from arrival until their reply is queued.
+type Traffic struct {
+	Received, Sent                       int64
+	Answered                             int64
+	MinLatency, MaxLatency, TotalLatency time.Duration
+}
+
+func (t *Traffic) add(more Traffic) {
+	if more.Answered > 0 && (t.Answered == 0 || more.MinLatency < t.MinLatency) {
+		t.MinLatency = more.MinLatency
+	}
+	t.MaxLatency = max(t.MaxLatency, more.MaxLatency)
+	t.Received += more.Received
+	t.Sent += more.Sent
+	t.Answered += more.Answered
+	t.TotalLatency += more.TotalLatency
+}
+
+// Status returns the server's state. It takes time in proportion to the number
+// of connections.
+func (s *Server) Status() Status {
+	ensemble := s.replica.Status()
+	status := Status{
+		ID: s.cfg.ID, Started: s.started, Leader: -1,
+		Members: fromReplicaMembers(ensemble.Members), MembersVersion: int64(ensemble.Version),
+	}
+	for _, p := range ensemble.Peers {
+		status.Peers = append(status.Peers, Peer{int64(p.ID), p.Synced, p.Lag})
+	}
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	switch status.Mode = Looking; {
+	case s.ctx.Err() != nil:
+	case s.readOnly(s.term):
+		status.Mode = ReadOnly
+	case s.term.Serving() && len(s.cfg.Members) == 0:
+		status.Mode, status.Leader = Standalone, s.cfg.ID
+	case s.term.Serving():
+		status.Mode, status.Leader = Mode(s.term.Role.String()), int64(s.term.Leader)
+	}
+	totals := s.tree.Totals()
+	status.Zxid, status.Digest = s.tree.Zxid(), s.tree.Digest()
+	status.Nodes, status.DataBytes, status.Ephemerals, status.Sessions = totals.Nodes, totals.DataBytes, totals.Ephemerals, totals.Sessions
+	status.Connections, status.Watches, status.Traffic = len(s.conns), s.watches.Len(), s.pastTraffic
+	for _, c := range s.conns {
+		c.mu.Lock()
+		status.add(c.traffic)
+		status.Pending += c.pipeline.len()
+		c.mu.Unlock()
+	}
+	return status
+}
+
+// A Connection describes one client's connection.
+type Connection struct {
+	Addr   net.Addr
+	Opened time.Time
+	// Session and Timeout are zero until the handshake is done.
+	Session int64
+	Timeout time.Duration
+	Pending int
+	Traffic
+
+	// The last request answered. LastOp is ZooKeeper's abbreviation, such as "GETD".
+	LastOp      string
+	LastXid     int32
+	LastZxid    int64
+	LastReply   time.Time
+	LastLatency time.Duration
+}
+
+type lastRequest struct {
+	op      wire.Op
+	xid     int32
+	zxid    int64
+	at      time.Time
+	latency time.Duration
+}
+
+// answered records n replies, the last of them to xid. It needs both locks.
+func (c *conn) answered(xid int32, op wire.Op, n int64, received, now time.Time) {
+	latency := max(now.Sub(received), 0)
+	c.traffic.add(Traffic{Answered: n, MinLatency: latency, MaxLatency: latency, TotalLatency: time.Duration(n) * latency})
+	if xid < 0 {
+		xid = c.last.xid // pings and the like have no place in the client's sequence
+	}
+	c.last = lastRequest{op, xid, c.server.tree.Zxid(), now, latency}
+}
+
+// Connections lists the open connections, oldest first.
+func (s *Server) Connections() []Connection {
+	s.mu.RLock()
+	list := make([]Connection, 0, len(s.conns))
+	for _, c := range s.conns {
+		c.mu.Lock()
+		op := c.last.op.Abbreviation()
+		if c.last.op == opHandshake {
+			op = "SESS"
+		}
+		list = append(list, Connection{
+			Addr: c.socket.RemoteAddr(), Opened: c.opened, Session: c.session, Timeout: c.timeout,
+			Pending: c.pipeline.len(), Traffic: c.traffic,
+			LastOp: op, LastXid: c.last.xid, LastZxid: c.last.zxid, LastReply: c.last.at, LastLatency: c.last.latency,
+		})
+		c.mu.Unlock()
+	}
+	s.mu.RUnlock()
+	slices.SortFunc(list, func(a, b Connection) int { return a.Opened.Compare(b.Opened) })
+	return list
+}
+
+// ResetTraffic sets the Traffic of the server and of every connection to zero.
+func (s *Server) ResetTraffic() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.pastTraffic = Traffic{}
+	for _, c := range s.conns {
+		c.mu.Lock()
+		c.traffic = Traffic{}
+		c.mu.Unlock()
+	}
+}
+
+// A Session describes a live session, whichever member it is connected to.
+type Session struct {
+	ID         int64
+	Timeout    time.Duration
+	Ephemerals []string
+}
+
+// Sessions lists the live sessions by ID. Writes wait while the list is made.
+func (s *Server) Sessions() (list []Session) {
+	s.mu.RLock()
+	for session := range s.tree.Sessions() {
+		list = append(list, Session{session.ID, time.Duration(session.TimeoutMillis) * time.Millisecond, session.Ephemerals("")})
+	}
+	s.mu.RUnlock()
+	slices.SortFunc(list, func(a, b Session) int { return cmp.Compare(a.ID, b.ID) })
+	return list
+}
+
+// A Watch is one session's watch on one path.
+type Watch struct {
+	Session int64
+	Path    string
+	// At most one of these is set. With none it is a one-shot watch on the node itself.
+	Children, Persistent, Recursive bool
+}
+
+// Watches lists the watches on this server by path. Writes wait while the list is made.
+func (s *Server) Watches() (list []Watch) {
+	s.mu.RLock()
+	s.watches.Each(func(c *conn, path string, kind watch.Kinds) {
+		list = append(list, Watch{c.session, path, kind == watch.Children, kind == watch.Persistent, kind == watch.Recursive})
+	})
+	s.mu.RUnlock()
+	slices.SortFunc(list, func(a, b Watch) int { return cmp.Or(cmp.Compare(a.Path, b.Path), cmp.Compare(a.Session, b.Session)) })
+	return list
+}
