@@ -1,0 +1,215 @@
+package etcd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/conclave-go/conclave/backend"
+)
+
+// maxConditions is what fits etcd's default of 128 operations, with one for the
+// fence and one for the depth of a nested transaction.
+const maxConditions = 126
+
+// A condition is what one operation requires of the store. CheckCommit ensures
+// that no operation depends on an earlier one, so all can be tested up front.
+type condition struct {
+	index   int // of the operation
+	test    clientv3.Cmp
+	refusal error
+	// needsKey makes the refusal ErrNotFound if this key is missing.
+	needsKey string
+}
+
+// A transaction is a commit in etcd's terms.
+type transaction struct {
+	ops []backend.Op
+	// conditions are in the order of their operations.
+	conditions []condition
+	// overflow has the conditions on distant ancestors that do not fit. They
+	// are tested beforehand; a deep commit can have over a thousand.
+	overflow []condition
+	writes   []clientv3.Op
+	results  []backend.Result
+}
+
+func (s *session) Commit(ctx context.Context, ops []backend.Op) ([]backend.Result, error) {
+	results, err := s.commit(ctx, ops)
+	if _, refused := errors.AsType[*backend.Error](err); err != nil && !refused && len(ops) > 0 {
+		return nil, failed(ops[0].Kind.String(), ops[0].Path, err)
+	}
+	return results, err
+}
+
+func (s *session) commit(ctx context.Context, ops []backend.Op) ([]backend.Result, error) {
+	l, err := s.liveLink(ctx)
+	if err != nil {
+		return nil, err
+	}
+	t := s.plan(ops)
+	for conditions := range slices.Chunk(t.overflow, maxConditions) {
+		if _, err := s.apply(ctx, l, t, conditions, nil); err != nil {
+			return nil, err
+		}
+	}
+	revision, err := s.apply(ctx, l, t, t.conditions, t.writes)
+	if err != nil {
+		return nil, err
+	}
+	for i, op := range ops {
+		if op.Kind == backend.OpCreate || op.Kind == backend.OpSet {
+			t.results[i].Version = backend.Version(revision)
+		}
+	}
+	return t.results, nil
+}
+
+func (s *session) plan(ops []backend.Op) *transaction {
+	t := &transaction{ops: ops, results: make([]backend.Result, len(ops))}
+	for i, op := range ops {
+		if op.Kind == backend.OpCreate && op.Mode.IsSequential() {
+			op.Path += s.nextSuffix()
+		}
+		t.results[i].Path = op.Path
+		t.add(i, op, s.key(op.Path), s.lease)
+	}
+	s.guardAncestors(t)
+	slices.SortStableFunc(t.conditions, func(a, b condition) int { return a.index - b.index })
+	return t
+}
+
+func (t *transaction) add(index int, op backend.Op, key string, lease clientv3.LeaseID) {
+	require := func(test clientv3.Cmp, refusal error, needsKey string) {
+		t.conditions = append(t.conditions, condition{index, test, refusal, needsKey})
+	}
+	switch {
+	case op.Kind == backend.OpCreate:
+		require(clientv3.Compare(clientv3.CreateRevision(key), "=", 0), backend.ErrExists, "")
+	case !op.Conditional:
+		require(clientv3.Compare(clientv3.CreateRevision(key), ">", 0), backend.ErrNotFound, "")
+	case op.Version == 0: // No node has it, but a missing key would match.
+		require(clientv3.Compare(clientv3.ModRevision(key), "<", 0), backend.ErrConflict, key)
+	default:
+		require(clientv3.Compare(clientv3.ModRevision(key), "=", int64(op.Version)), backend.ErrConflict, key)
+	}
+	switch op.Kind {
+	case backend.OpCreate:
+		if !op.Mode.IsEphemeral() {
+			lease = clientv3.NoLease
+		}
+		t.writes = append(t.writes, clientv3.OpPut(key, string(op.Data), clientv3.WithLease(lease)))
+	case backend.OpSet:
+		t.writes = append(t.writes, clientv3.OpPut(key, string(op.Data), clientv3.WithIgnoreLease()))
+	case backend.OpDelete:
+		require(clientv3.Compare(clientv3.CreateRevision(key+"/").WithPrefix(), "=", 0), backend.ErrNotEmpty, "")
+		t.writes = append(t.writes, clientv3.OpDelete(key))
+	}
+}
+
+// guardAncestors requires that nothing above a created node is ephemeral. It
+// goes up a level at a time, so that every direct parent finds room.
+func (s *session) guardAncestors(t *transaction) {
+	paths := make([]string, len(t.ops))
+	for i, op := range t.ops {
+		if op.Kind == backend.OpCreate {
+			paths[i] = op.Path
+		}
+	}
+	guardedFor := map[string]int{} // the first operation below each path
+	for climbing := true; climbing; {
+		climbing = false
+		for i, path := range paths {
+			path = path[:max(strings.LastIndexByte(path, '/'), 0)]
+			if first, ok := guardedFor[path]; path == "" || ok && first < i {
+				paths[i] = ""
+				continue
+			}
+			paths[i], guardedFor[path], climbing = path, i, true
+			guard := condition{index: i, test: clientv3.Compare(clientv3.LeaseValue(s.key(path)), "=", 0), refusal: backend.ErrEphemeralParent}
+			if len(t.conditions) < maxConditions {
+				t.conditions = append(t.conditions, guard)
+			} else {
+				t.overflow = append(t.overflow, guard)
+			}
+		}
+	}
+}
+
+// apply makes the writes if the fence and the conditions allow, and returns
+// the revision. Otherwise the same transaction finds out which did not.
+func (s *session) apply(ctx context.Context, l *link, t *transaction, conditions []condition, writes []clientv3.Op) (int64, error) {
+	tests := make([]clientv3.Cmp, 1, 1+len(conditions))
+	inquiries := make([]clientv3.Op, 1, 1+len(conditions))
+	for _, c := range conditions {
+		tests, inquiries = append(tests, c.test), append(inquiries, inquiry(c.test, c.needsKey))
+	}
+	for {
+		generation := s.fence.sending.get()
+		tests[0] = s.fence.admits(generation)
+		inquiries[0] = inquiry(tests[0], "")
+		reply, err := call(ctx, l, func(ctx context.Context) (*clientv3.TxnResponse, error) {
+			return l.client.Txn(ctx).If(tests...).Then(writes...).Else(inquiries...).Commit()
+		})
+		if err != nil {
+			if len(writes) == 0 || wasRefused(err) {
+				return 0, s.explain(ctx, l, err)
+			}
+			return 0, s.unknownOutcome(ctx, l, generation, err)
+		}
+		s.seen.raise(reply.Header.Revision)
+		switch {
+		case reply.Succeeded:
+			return reply.Header.Revision, nil
+		case reply.Responses[0].GetResponseTxn().Succeeded:
+			return 0, t.firstRefusal(conditions, reply.Responses[1:])
+		case s.fence.sending.get() == generation:
+			s.end(errLeaseGone)
+			return 0, s.interruption(ctx)
+		}
+		// A Sync overtook the commit, which therefore did nothing.
+	}
+}
+
+// inquiry repeats a test, and if that fails counts the key, if there is one.
+func inquiry(test clientv3.Cmp, key string) clientv3.Op {
+	var otherwise []clientv3.Op
+	if key != "" {
+		otherwise = []clientv3.Op{clientv3.OpGet(key, clientv3.WithCountOnly())}
+	}
+	return clientv3.OpTxn([]clientv3.Cmp{test}, nil, otherwise)
+}
+
+func (t *transaction) firstRefusal(conditions []condition, answers []*pb.ResponseOp) error {
+	for i, c := range conditions {
+		answer := answers[i].GetResponseTxn()
+		switch {
+		case answer.Succeeded:
+		case c.needsKey != "" && answer.Responses[0].GetResponseRange().Count == 0:
+			return backend.Refused(t.ops, c.index, backend.ErrNotFound)
+		default:
+			return backend.Refused(t.ops, c.index, c.refusal)
+		}
+	}
+	return errors.New("etcd refused a transaction whose conditions all hold")
+}
+
+// unknownOutcome leaves the commit for the next Sync to settle. Its error does
+// not wrap those of the contract that promise no effect.
+func (s *session) unknownOutcome(ctx context.Context, l *link, generation int64, err error) error {
+	s.fence.needed.raise(generation + 1)
+	cause := s.explain(ctx, l, err)
+	switch {
+	case ctx.Err() != nil:
+		return fmt.Errorf("%w: %w", backend.ErrUnknownOutcome, ctx.Err())
+	case errors.Is(err, rpctypes.ErrNoSpace):
+		return fmt.Errorf("%w: %w", backend.ErrUnknownOutcome, translate(err))
+	}
+	return fmt.Errorf("%w: %s", backend.ErrUnknownOutcome, cause.Error())
+}

@@ -1,0 +1,178 @@
+package etcd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+)
+
+const (
+	// pingInterval is well above the least that etcd tolerates, five seconds.
+	pingInterval = 15 * time.Second
+	pingTimeout  = 10 * time.Second
+)
+
+// A link is one connection to one member. It never reconnects or retries: the
+// session decides when to leave a member and what is safe to repeat, which a
+// client that balances over all members would hide from it.
+type link struct {
+	endpoint string
+	conn     net.Conn
+	client   *clientv3.Client
+	login    *login
+	// ctx ends when the link is dropped, and its cause says why.
+	ctx  context.Context
+	drop context.CancelCauseFunc
+	// watches is replaced when its token expires.
+	watches atomic.Pointer[watchStream]
+}
+
+// dial returns a link to a member that has just heard from a quorum.
+func (s *service) dial(ctx context.Context, endpoint string) (*link, error) {
+	conn, err := s.cfg.Dial(ctx, "tcp", endpoint)
+	if err != nil {
+		return nil, err
+	}
+	l := &link{endpoint: endpoint, conn: conn, login: s.login}
+	l.ctx, l.drop = context.WithCancelCause(context.Background())
+	var used atomic.Bool
+	l.client, err = clientv3.New(clientv3.Config{
+		Endpoints:            []string{endpoint},
+		TLS:                  s.cfg.TLS,
+		Logger:               zap.NewNop(),
+		MaxUnaryRetries:      1,
+		DialKeepAliveTime:    pingInterval,
+		DialKeepAliveTimeout: pingTimeout,
+		DialOptions: []grpc.DialOption{grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
+			if used.Swap(true) {
+				return nil, errLinkLost
+			}
+			return conn, nil
+		})},
+	})
+	if err == nil {
+		// Unlike the client's own calls, this one reports a failed handshake at once.
+		kv := pb.NewKVClient(l.client.ActiveConnection())
+		_, err = call(ctx, l, func(ctx context.Context) (*pb.RangeResponse, error) {
+			return kv.Range(ctx, &pb.RangeRequest{Key: []byte(s.cfg.Path + sessionsDir), CountOnly: true})
+		})
+	}
+	if err != nil {
+		l.close()
+		return nil, err
+	}
+	return l, nil
+}
+
+// close fails the calls in flight. The socket goes first, so that gRPC cannot
+// wait on it.
+func (l *link) close() {
+	l.drop(errLinkLost)
+	_ = l.conn.Close()
+	if l.client != nil {
+		_ = l.client.Close()
+	}
+}
+
+// A dialPlan says how to look for a member.
+type dialPlan struct {
+	// stagger is how long an attempt runs before another starts beside it.
+	stagger time.Duration
+	// patience is how long an attempt may last.
+	patience time.Duration
+	// oneRound gives up when each member has failed once, or one has denied access.
+	oneRound bool
+}
+
+type dialResult struct {
+	endpoint string
+	link     *link
+	err      error
+}
+
+// connect tries the members in turn and returns the first link that works.
+// Attempts overlap, so a silent member delays it by only the stagger.
+func (s *service) connect(ctx context.Context, plan dialPlan) (*link, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	results := make(chan dialResult)
+	var attempts sync.WaitGroup
+	defer attempts.Wait()
+	defer cancel()
+
+	first, members := s.turn.Add(1), len(s.endpoints)
+	failures := dialError{}
+	next := time.NewTimer(0)
+	defer next.Stop()
+	for started, ended := 0, 0; ; {
+		select {
+		case <-ctx.Done():
+			return nil, failures.orSilent(s.endpoints)
+		case <-next.C:
+			endpoint := s.endpoints[(first+uint64(started))%uint64(members)]
+			attempts.Go(func() { s.attempt(ctx, endpoint, plan.patience, results) })
+			if started++; !plan.oneRound || started < members {
+				next.Reset(plan.stagger)
+			}
+		case result := <-results:
+			if result.err == nil {
+				// The next search starts at the member after this one.
+				s.turn.Store(uint64(slices.Index(s.endpoints, result.endpoint)))
+				return result.link, nil
+			}
+			failures[result.endpoint] = result.err
+			if ended++; plan.oneRound && (ended == members || isDenial(result.err)) {
+				return nil, failures
+			}
+			if started%members != 0 {
+				next.Reset(0)
+			}
+		}
+	}
+}
+
+func (s *service) attempt(search context.Context, endpoint string, patience time.Duration, results chan<- dialResult) {
+	ctx, cancel := context.WithTimeout(search, patience)
+	defer cancel()
+	l, err := s.dial(ctx, endpoint)
+	select {
+	case results <- dialResult{endpoint, l, err}:
+	case <-search.Done():
+		if err == nil {
+			l.close()
+		}
+	}
+}
+
+// A dialError has the last failure of each member.
+type dialError map[string]error
+
+func (e dialError) orSilent(endpoints []string) error {
+	for _, endpoint := range endpoints {
+		if e[endpoint] == nil {
+			e[endpoint] = errors.New("no answer")
+		}
+	}
+	return e
+}
+
+func (e dialError) Error() string {
+	var parts []string
+	for _, endpoint := range slices.Sorted(maps.Keys(e)) {
+		parts = append(parts, fmt.Sprintf("%s: %v", endpoint, e[endpoint]))
+	}
+	return strings.Join(parts, "; ")
+}
+
+func (e dialError) Unwrap() []error { return slices.Collect(maps.Values(e)) }

@@ -1,0 +1,236 @@
+package etcd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/conclave-go/conclave/backend"
+)
+
+const (
+	reservedName = ".conclave"
+	sessionsDir  = "/" + reservedName + "/sessions/"
+
+	maxRedialStagger = 500 * time.Millisecond
+	maxCloseWait     = 3 * time.Second
+)
+
+var errClosed = errors.New("the session was closed")
+
+// A session is one lease, reached through one link at a time.
+type session struct {
+	service *service
+	lease   clientv3.LeaseID
+	timeout time.Duration
+	onState func(backend.State)
+	log     *slog.Logger
+
+	// ctx ends with the session, and its cause says why.
+	ctx  context.Context
+	end  context.CancelCauseFunc
+	done chan struct{} // closed when the supervisor has returned
+
+	fence    fence
+	seen     highWater // the newest revision that the session has learnt of
+	appended atomic.Uint64
+
+	mu      sync.Mutex
+	link    *link
+	swapped chan struct{} // closed when link is replaced
+	renewed time.Time     // when the last confirmed renewal was sent
+}
+
+// A highWater is a number that only rises.
+type highWater struct{ value atomic.Int64 }
+
+func (h *highWater) get() int64 { return h.value.Load() }
+
+func (h *highWater) raise(to int64) {
+	for now := h.get(); now < to && !h.value.CompareAndSwap(now, to); {
+		now = h.get()
+	}
+}
+
+func newSession(service *service, lease clientv3.LeaseID, timeout time.Duration, onState func(backend.State)) *session {
+	s := &session{service: service, lease: lease, timeout: timeout, onState: onState, done: make(chan struct{})}
+	s.log = service.cfg.Logger.With("lease", fmt.Sprintf("%016x", lease))
+	s.fence.key = fmt.Sprintf("%s%s%016x", service.cfg.Path, sessionsDir, lease)
+	return s
+}
+
+func (s *session) start(l *link, granted time.Time) {
+	s.ctx, s.end = context.WithCancelCause(context.Background())
+	s.renewed, s.swapped = granted, make(chan struct{})
+	s.adopt(l)
+	go s.supervise(l)
+}
+
+func (s *session) ID() int64 { return int64(s.lease) }
+
+func (s *session) Timeout() time.Duration { return s.timeout }
+
+func (s *session) Close() error {
+	s.end(errClosed)
+	<-s.done
+	return nil
+}
+
+func (s *session) key(path string) string { return s.service.cfg.Path + path }
+
+// adopt makes l the link that calls use.
+func (s *session) adopt(l *link) {
+	l.watches.Store(newWatchStream(s, l))
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.link = l
+	close(s.swapped)
+	s.swapped = make(chan struct{})
+}
+
+// liveLink waits out a reconnection, which ends at the latest with the session.
+func (s *session) liveLink(ctx context.Context) (*link, error) {
+	for {
+		if err := s.interruption(ctx); err != nil {
+			return nil, err
+		}
+		s.mu.Lock()
+		l, swapped := s.link, s.swapped
+		s.mu.Unlock()
+		if l.ctx.Err() == nil {
+			return l, nil
+		}
+		select {
+		case <-swapped:
+		case <-ctx.Done():
+		case <-s.ctx.Done():
+		}
+	}
+}
+
+// interruption is non-nil once the session or the caller's context has ended.
+func (s *session) interruption(ctx context.Context) error {
+	if s.ctx.Err() != nil {
+		return fmt.Errorf("%w: %w", backend.ErrSessionExpired, context.Cause(s.ctx))
+	}
+	if deadline, ok := ctx.Deadline(); ok && !time.Now().Before(deadline) {
+		// etcd is told the deadline, and can report it before the local timer does.
+		<-ctx.Done()
+	}
+	return ctx.Err()
+}
+
+// explain turns the failure of a call that had no effect into the contract's
+// terms, and leaves the member if it is to blame.
+func (s *session) explain(ctx context.Context, l *link, err error) error {
+	if blamesMember(err) {
+		l.drop(err)
+	}
+	if interrupted := s.interruption(ctx); interrupted != nil {
+		return interrupted
+	}
+	if l.ctx.Err() != nil {
+		return translate(fmt.Errorf("%s: %w", l.endpoint, context.Cause(l.ctx)))
+	}
+	return translate(err)
+}
+
+// supervise owns the session's links and makes every call to onState.
+func (s *session) supervise(l *link) {
+	defer close(s.done)
+	for {
+		since := time.Now()
+		s.tend(l)
+		if s.ctx.Err() != nil {
+			break
+		}
+		l.close()
+		s.log.Warn("lost contact with etcd", "member", l.endpoint, "cause", context.Cause(l.ctx))
+		s.onState(backend.Suspended)
+		next := s.reconnect(since)
+		if next == nil {
+			break
+		}
+		s.adopt(next)
+		s.log.Info("regained contact with etcd", "member", next.endpoint)
+		s.onState(backend.Connected)
+		l.watches.Load().close(wakeWatches)
+		l = next
+	}
+	closed := errors.Is(context.Cause(s.ctx), errClosed)
+	l.watches.Load().close(forgetWatches)
+	if closed {
+		s.revoke(l)
+	}
+	l.close()
+	if !closed {
+		s.log.Warn("etcd session expired", "cause", context.Cause(s.ctx))
+		s.onState(backend.Expired)
+	}
+}
+
+// redialPlan tries often enough that the end of an outage is noticed within a
+// sixteenth of the timeout.
+func (s *session) redialPlan() dialPlan {
+	return dialPlan{stagger: min(s.timeout/16, maxRedialStagger), patience: min(s.timeout/2, openTimeout)}
+}
+
+// reconnect returns a link on which the lease has just been renewed, or nil
+// once the session has ended. The last link was made at the time given.
+func (s *session) reconnect(last time.Time) *link {
+	plan := s.redialPlan()
+	ctx, cancel := context.WithDeadline(s.ctx, s.lastRenewal().Add(s.timeout))
+	defer cancel()
+	for {
+		// A member that accepts links and then fails them must not be hammered.
+		sleep(ctx, time.Until(last.Add(plan.stagger)))
+		last = time.Now()
+		l, err := s.service.connect(ctx, plan)
+		if err == nil {
+			if _, err = s.renew(ctx, l); err == nil {
+				return l
+			}
+			l.close()
+		}
+		if ctx.Err() != nil {
+			s.end(fmt.Errorf("no contact with etcd for %s: %s", s.timeout, err.Error()))
+			return nil
+		}
+	}
+}
+
+// revoke ends the lease if the cluster is in reach.
+func (s *session) revoke(l *link) {
+	ctx, cancel := context.WithTimeout(context.Background(), min(s.timeout/2, maxCloseWait))
+	defer cancel()
+	if l.ctx.Err() != nil {
+		plan := s.redialPlan()
+		plan.oneRound = true
+		var err error
+		if l, err = s.service.connect(ctx, plan); err != nil {
+			return
+		}
+		defer l.close()
+	}
+	_, err := call(ctx, l, func(ctx context.Context) (*clientv3.LeaseRevokeResponse, error) {
+		return l.client.Revoke(ctx, s.lease)
+	})
+	if err != nil {
+		s.log.Warn("left the etcd lease to time out", "cause", err)
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	if d > 0 {
+		select {
+		case <-time.After(d):
+		case <-ctx.Done():
+		}
+	}
+}

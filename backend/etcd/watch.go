@@ -1,0 +1,278 @@
+package etcd
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+	"sync"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	"google.golang.org/grpc"
+
+	"github.com/conclave-go/conclave/backend"
+)
+
+// A watchStream carries a link's watches.
+//
+// A watch is asked for beside its read, and starts at etcd's present. One that
+// started at the read's revision would cost a second round trip, could be
+// compacted away, and would wait up to 100 ms for etcd to catch it up. If the
+// watch turns out to start after the read, a second read covers the gap.
+//
+// Nor are watches resumed. When a stream has been replaced its watches fire,
+// and their owners read again.
+type watchStream struct {
+	session *session
+	link    *link
+	token   *string
+	// ctx ends when the stream fails, and its cause says why.
+	ctx     context.Context
+	fail    context.CancelCauseFunc
+	queued  chan struct{}
+	running sync.WaitGroup
+
+	// mu also guards the fields of each watch, and is held while one is notified.
+	mu          sync.Mutex
+	lastID      int64
+	watches     map[int64]*watch
+	outbox      []*pb.WatchRequest
+	unconfirmed []int64 // in the order asked: a refusal does not name its watch
+	closed      bool
+}
+
+// A view is what a read returned.
+type view interface {
+	outdatedBy(event) (outdated, deleted bool)
+	// recheck reads again. If it cannot, the view counts as outdated.
+	recheck(context.Context, *session, *link) (outdated, deleted bool)
+}
+
+type event struct {
+	key              []byte
+	revision         int64
+	created, deleted bool
+}
+
+// A watch's methods do nothing if it is nil, as for a read without one.
+type watch struct {
+	stream  *watchStream
+	id      int64
+	notify  func(deleted bool)
+	release func() bool
+
+	startedAt int64   // etcd reports the events after this; zero until it says
+	readAt    int64   // the view's revision
+	view      view    // nil until the read returns
+	early     []event // those that came before the view
+}
+
+func newWatchStream(s *session, l *link) *watchStream {
+	ws := &watchStream{session: s, link: l, token: l.login.token.Load(), queued: make(chan struct{}, 1), watches: map[int64]*watch{}}
+	ws.ctx, ws.fail = context.WithCancelCause(l.ctx)
+	ws.running.Go(func() { ws.fail(rpctypes.Error(ws.run())) })
+	return ws
+}
+
+func (ws *watchStream) run() error {
+	client := pb.NewWatchClient(ws.link.client.ActiveConnection())
+	stream, err := client.Watch(sign(ws.ctx, ws.token), grpc.MaxCallRecvMsgSize(math.MaxInt32))
+	if err != nil {
+		return err
+	}
+	ws.running.Go(func() { ws.send(stream) })
+	for {
+		response, err := stream.Recv()
+		if err == nil {
+			err = ws.handle(response)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (ws *watchStream) send(stream pb.Watch_WatchClient) {
+	for {
+		select {
+		case <-ws.queued:
+		case <-ws.ctx.Done():
+			return
+		}
+		ws.mu.Lock()
+		requests := ws.outbox
+		ws.outbox = nil
+		ws.mu.Unlock()
+		for _, request := range requests {
+			if stream.Send(request) != nil {
+				return // Recv tells why.
+			}
+		}
+	}
+}
+
+func (ws *watchStream) enqueue(request *pb.WatchRequest) {
+	ws.outbox = append(ws.outbox, request)
+	signal(ws.queued)
+}
+
+// add asks for a watch on a key, or on the keys from it up to end. The caller
+// must arm or cancel it.
+func (ws *watchStream) add(request *backend.Watch, key, end string) *watch {
+	if request == nil {
+		return nil
+	}
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	if ws.closed {
+		if ws.session.ctx.Err() == nil {
+			request.Notify(false)
+		}
+		return nil
+	}
+	ws.lastID++
+	w := &watch{stream: ws, id: ws.lastID, notify: request.Notify}
+	w.release = context.AfterFunc(request.Context, w.cancel)
+	ws.watches[w.id] = w
+	ws.unconfirmed = append(ws.unconfirmed, w.id)
+	ws.enqueue(&pb.WatchRequest{RequestUnion: &pb.WatchRequest_CreateRequest{
+		CreateRequest: &pb.WatchCreateRequest{WatchId: w.id, Key: []byte(key), RangeEnd: []byte(end)},
+	}})
+	return w
+}
+
+func (ws *watchStream) handle(response *pb.WatchResponse) error {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	id := response.WatchId
+	if response.Created && len(ws.unconfirmed) > 0 {
+		id, ws.unconfirmed = ws.unconfirmed[0], ws.unconfirmed[1:]
+	}
+	w := ws.watches[id]
+	switch {
+	case response.Created && response.Canceled:
+		// A watch that is denied goes with a read that is denied.
+		if err := refusal(response.CancelReason); !errors.Is(err, rpctypes.ErrPermissionDenied) {
+			return err
+		}
+		w.fire(false)
+	case w == nil:
+	case response.Canceled: // It fell behind a compaction.
+		w.fire(false)
+	case response.Created:
+		w.startedAt = response.Header.Revision
+		w.coverGap()
+	default:
+		for _, e := range response.Events {
+			deleted := e.Type == mvccpb.Event_DELETE
+			w.hear(event{key: e.Kv.Key, revision: e.Kv.ModRevision, deleted: deleted, created: !deleted && e.Kv.Version == 1})
+		}
+	}
+	return nil
+}
+
+// refusal recovers the error that etcd put into words.
+func refusal(reason string) error {
+	known := []error{rpctypes.ErrGRPCInvalidAuthToken, rpctypes.ErrGRPCAuthOldRevision, rpctypes.ErrGRPCUserEmpty, rpctypes.ErrGRPCPermissionDenied}
+	if i := slices.IndexFunc(known, func(err error) bool { return err.Error() == reason }); i >= 0 {
+		return rpctypes.Error(known[i])
+	}
+	return errors.New("a watch was refused: " + reason)
+}
+
+// A farewell says what becomes of the watches of a stream that is closed.
+type farewell bool
+
+const (
+	wakeWatches   farewell = true
+	forgetWatches farewell = false
+)
+
+func (ws *watchStream) close(how farewell) {
+	ws.fail(errLinkLost)
+	ws.mu.Lock()
+	ws.closed = true
+	for _, w := range ws.watches {
+		if w.remove() && how == wakeWatches {
+			w.notify(false)
+		}
+	}
+	ws.mu.Unlock()
+	ws.running.Wait()
+}
+
+// arm gives the watch what was read, at the revision given.
+func (w *watch) arm(revision int64, v view) {
+	if w == nil {
+		return
+	}
+	w.stream.mu.Lock()
+	defer w.stream.mu.Unlock()
+	w.readAt, w.view = revision, v
+	for _, e := range w.early {
+		w.hear(e)
+	}
+	w.early = nil
+	w.coverGap()
+}
+
+func (w *watch) cancel() {
+	if w == nil {
+		return
+	}
+	w.stream.mu.Lock()
+	defer w.stream.mu.Unlock()
+	w.remove()
+}
+
+// The methods below need the stream's lock.
+
+func (w *watch) live() bool { return w != nil && w.stream.watches[w.id] == w }
+
+func (w *watch) remove() bool {
+	if !w.live() {
+		return false
+	}
+	delete(w.stream.watches, w.id)
+	w.release()
+	w.stream.enqueue(&pb.WatchRequest{RequestUnion: &pb.WatchRequest_CancelRequest{
+		CancelRequest: &pb.WatchCancelRequest{WatchId: w.id},
+	}})
+	return true
+}
+
+func (w *watch) fire(deleted bool) {
+	if w.remove() && w.stream.session.ctx.Err() == nil {
+		w.notify(deleted)
+	}
+}
+
+func (w *watch) hear(e event) {
+	if w.view == nil {
+		w.early = append(w.early, e)
+		return
+	}
+	if outdated, deleted := w.view.outdatedBy(e); outdated && e.revision > w.readAt {
+		// An event can be ahead of the member's reads. The next read must show it.
+		w.stream.session.seen.raise(e.revision)
+		w.fire(deleted)
+	}
+}
+
+// coverGap looks for changes made after the read and before the watch began.
+func (w *watch) coverGap() {
+	if !w.live() || w.view == nil || w.startedAt <= w.readAt {
+		return
+	}
+	ws := w.stream
+	ws.session.seen.raise(w.startedAt)
+	ws.running.Go(func() {
+		if outdated, deleted := w.view.recheck(ws.ctx, ws.session, ws.link); outdated && ws.ctx.Err() == nil {
+			ws.mu.Lock()
+			defer ws.mu.Unlock()
+			w.fire(deleted)
+		}
+	})
+}
