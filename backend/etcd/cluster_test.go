@@ -1,0 +1,182 @@
+package etcd_test
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"net"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/conclave-go/conclave/backend"
+	"github.com/conclave-go/conclave/internal/faultnet"
+	"github.com/conclave-go/conclave/internal/testrig"
+	"github.com/conclave-go/conclave/lock"
+	"github.com/conclave-go/conclave/recipes"
+)
+
+// follow returns a function that waits until the node holds a value.
+func follow(t *testing.T, client *recipes.Client, path string) func(want string) {
+	next, stop := iter.Pull2(client.Watch(bounded(t), path))
+	t.Cleanup(stop)
+	return func(want string) {
+		t.Helper()
+		for {
+			node, err, ok := next()
+			if err != nil || !ok {
+				t.Fatalf("the watch ended before it saw %q: %v", want, err)
+			}
+			if string(node.Data) == want {
+				return
+			}
+		}
+	}
+}
+
+func put(t *testing.T, client *recipes.Client, path, value string) {
+	t.Helper()
+	for {
+		if _, err := client.Put(bounded(t), path, []byte(value)); !errors.Is(err, recipes.ErrUnknownOutcome) {
+			must(t, err)
+			return
+		}
+	}
+}
+
+// connectVia returns a client that starts on one member and may move to any.
+func connectVia(t *testing.T, cluster *testrig.Cluster, first *testrig.Member, namespace string) *recipes.Client {
+	var free atomic.Bool
+	defer free.Store(true)
+	return connect(t, cluster.URL()+namespace+"?session=15s", recipes.WithDialer(func(ctx context.Context, network, address string) (net.Conn, error) {
+		if !free.Load() && address != first.Addr() {
+			return nil, errors.New("not this member")
+		}
+		return new(net.Dialer).DialContext(ctx, network, address)
+	}))
+}
+
+func TestThreeMembers(t *testing.T) {
+	t.Parallel()
+	cluster := testrig.Start(t, testrig.Etcd, testrig.Options{Members: 3})
+	cutClients := func(m *testrig.Member, _ context.Context) error { m.CutFromClients(); return nil }
+	rejoinClients := func(m *testrig.Member, _ context.Context) error { m.RejoinClients(); return nil }
+	for _, fault := range []memberFault{
+		{"follower-cut-from-peers", 1, (*testrig.Member).CutFromPeers, (*testrig.Member).RejoinPeers},
+		{"leader-cut-from-clients", 0, cutClients, rejoinClients},
+		{"leader-paused", 0, (*testrig.Member).Pause, (*testrig.Member).Resume},
+		{"leader-killed", 0, (*testrig.Member).Kill, (*testrig.Member).Start},
+	} {
+		t.Run(fault.name, func(t *testing.T) { checkHoldAndWatchSurvive(t, cluster, fault) })
+	}
+	t.Run("deposed-leader", func(t *testing.T) { checkDeposedLeaderProvesNothing(t, cluster) })
+}
+
+type memberFault struct {
+	name        string
+	afterLeader int // picks the member
+	do, undo    func(*testrig.Member, context.Context) error
+}
+
+func checkHoldAndWatchSurvive(t *testing.T, cluster *testrig.Cluster, fault memberFault) {
+	ctx := bounded(t)
+	leader, err := cluster.Leader(ctx)
+	must(t, err)
+	victim := cluster.Members[(leader.Index+fault.afterLeader)%3]
+	holder := connectVia(t, cluster, victim, "/"+fault.name)
+	other := connectVia(t, cluster, cluster.Members[(victim.Index+1)%3], "/"+fault.name)
+	hold, err := lock.NewMutex(holder, "/lock").Lock(ctx)
+	must(t, err)
+	awaitValue := follow(t, holder, "/watched")
+	awaitValue("")
+
+	must(t, fault.do(victim, ctx))
+	defer func() { must(t, errors.Join(fault.undo(victim, ctx), cluster.WaitReady(ctx))) }()
+	put(t, other, "/watched", "after the fault")
+	awaitValue("after the fault")
+	must(t, holder.CommitOnce(ctx, hold.Guard(), create("/guarded")))
+	must(t, hold.Unlock(ctx))
+}
+
+// A leader that is cut off goes on answering keep-alives for a while.
+func checkDeposedLeaderProvesNothing(t *testing.T, cluster *testrig.Cluster) {
+	ctx := bounded(t)
+	leader, err := cluster.Leader(ctx)
+	must(t, err)
+	s := open(t, parse(t, "etcd://"+leader.Addr()+"/deposed?session=4s"))
+	must(t, leader.CutFromPeers(ctx))
+	for ctx.Err() == nil {
+		until, err := s.Prove(ctx)
+		if err == nil {
+			t.Fatalf("a leader without a quorum vouched for %s more", time.Until(until))
+		}
+		if errors.Is(err, backend.ErrSessionExpired) {
+			return
+		}
+	}
+	t.Error("the session never declared itself expired")
+}
+
+func TestOneMember(t *testing.T) {
+	t.Parallel()
+	cluster := testrig.Start(t, testrig.Etcd, testrig.Options{InMemory: true})
+	t.Run("compaction", func(t *testing.T) { checkCompaction(t, cluster) })
+	t.Run("wiped", func(t *testing.T) { checkWipe(t, cluster) })
+}
+
+func checkCompaction(t *testing.T, cluster *testrig.Cluster) {
+	ctx, url := bounded(t), cluster.URL()+"/compacted?session=30s"
+	network := faultnet.New(nil)
+	t.Cleanup(network.Close)
+	away, present := connect(t, url, recipes.WithDialer(network.Dial)), connect(t, url)
+	hold, err := lock.NewMutex(present, "/lock").Lock(ctx)
+	must(t, err)
+	granted := queueFor(t, away, "/lock")
+	awaitChanged, awaitUnchanged := follow(t, away, "/changed"), follow(t, away, "/unchanged")
+	awaitChanged("")
+	awaitUnchanged("")
+
+	network.Partition()
+	network.Disconnect()
+	put(t, present, "/changed", "while away")
+	native := nativeClient(t, clientv3.Config{Endpoints: []string{cluster.Hosts()}})
+	latest, err := native.Put(ctx, "/elsewhere", "")
+	must(t, err)
+	_, err = native.Compact(ctx, latest.Header.Revision, clientv3.WithCompactPhysical())
+	must(t, err)
+	network.Heal()
+
+	awaitChanged("while away")
+	put(t, present, "/unchanged", "afterwards")
+	awaitUnchanged("afterwards")
+	must(t, hold.Unlock(ctx))
+	must(t, await(t, granted, "the waiter's turn"))
+}
+
+// queueFor returns once the client is second in line for a mutex.
+func queueFor(t *testing.T, client *recipes.Client, path string) <-chan error {
+	ctx, granted := bounded(t), make(chan error, 1)
+	go func() {
+		granted <- lock.NewMutex(client, path).Do(ctx, func(context.Context, *lock.Hold) error { return nil })
+	}()
+	for names, err := range client.WatchChildren(ctx, path) {
+		if must(t, err); len(names) == 2 {
+			break
+		}
+	}
+	return granted
+}
+
+func checkWipe(t *testing.T, cluster *testrig.Cluster) {
+	ctx, member := bounded(t), cluster.Members[0]
+	client := connect(t, cluster.URL()+"/wiped?session=10m")
+	hold, err := lock.NewMutex(client, "/lock").Lock(ctx)
+	must(t, err)
+	must(t, member.Kill(ctx))
+	must(t, member.Start(ctx))
+	await(t, hold.Context().Done(), "the hold to end")
+	put(t, client, "/node", "on the empty cluster")
+	follow(t, client, "/node")("on the empty cluster")
+}
