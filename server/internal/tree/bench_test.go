@@ -1,0 +1,60 @@
+package tree
+
+import (
+	"bytes"
+	"fmt"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/conclave-go/conclave/server/internal/wire"
+	"github.com/conclave-go/conclave/server/internal/wiretest"
+)
+
+const benchNodes = 1_000_000
+
+func benchPath(i int) string { return fmt.Sprintf("/bench/node-%d", i) }
+
+func benchTree(b *testing.B, nodes int) *rig {
+	r := newRig(b)
+	r.Skip(1 << 32)
+	r.do(wiretest.Create("/bench", "", 0))
+	for i := range nodes {
+		r.do(wiretest.Create(benchPath(i), strings.Repeat("x", 100), 0))
+		r.log = nil
+	}
+	return r
+}
+
+func BenchmarkSetData(b *testing.B) {
+	r := benchTree(b, 1024)
+	entries := make([]Entry, 1024)
+	for i := range entries {
+		set := wiretest.Set(benchPath(i), strings.Repeat("y", 100))
+		entries[i] = Entry{Kind: KindWrite, Session: 1, Generation: 1, Op: wire.OpSetData, Body: set.AppendBody(nil)}
+	}
+	b.ReportAllocs()
+	for i := 0; b.Loop(); i++ {
+		r.Apply(r.zxid+1, r.now, &entries[i%len(entries)])
+	}
+}
+
+// BenchmarkRestore also reports the heap that a million nodes of 100 bytes take.
+func BenchmarkRestore(b *testing.B) {
+	heap := func() float64 {
+		var m runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&m)
+		return float64(m.HeapAlloc)
+	}
+	empty := heap()
+	r := benchTree(b, benchNodes)
+	perNode := (heap() - empty) / benchNodes
+	snapshot := encodeSnapshot(b, r.Snapshot())
+	for b.Loop() {
+		if _, err := Restore(bytes.NewReader(snapshot)); err != nil {
+			b.Fatal(err)
+		}
+	}
+	b.ReportMetric(perNode, "heap-B/node")
+}
