@@ -2,6 +2,7 @@ package backend
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf8"
 )
@@ -58,7 +59,7 @@ func clip(s string) string { return s[:min(len(s), 60)] }
 // meaning. Beyond the limits, services agree only if no operation depends on
 // an earlier one. So a commit cannot name a path again after writing it, nor
 // write both above and below a path, except to set the upper node or to create
-// it, persistent, first.
+// it, persistent, first, along with every node in between.
 func CheckCommit(ops []Op) error {
 	if len(ops) > MaxCommitOps {
 		return Refused(ops, MaxCommitOps, fmt.Errorf("%w: the commit has %d operations and the limit is %d; split it",
@@ -73,7 +74,7 @@ func CheckCommit(ops []Op) error {
 			return Refused(ops, i, fmt.Errorf("%w: the commit passes %d bytes; split it", ErrTooLarge, MaxCommitSize))
 		}
 		for _, earlier := range ops[:i] {
-			if dependsOn(op, earlier) {
+			if dependsOn(op, earlier) || skipsParent(op, earlier, ops[:i]) {
 				return Refused(ops, i, fmt.Errorf("%w: it cannot follow %s %s in one commit; use two",
 					ErrInvalid, earlier.Kind, earlier.Path))
 			}
@@ -115,6 +116,17 @@ func dependsOn(op, earlier Op) bool {
 		return op.Kind == OpDelete || op.Kind == OpCreate && !op.appends()
 	}
 	return false
+}
+
+// skipsParent finds a create that needs an implicit directory below a node that
+// does not exist until the commit.
+func skipsParent(op, earlier Op, before []Op) bool {
+	creates := func(op Op) bool { return op.Kind == OpCreate && !op.appends() }
+	if op.Kind != OpCreate || !creates(earlier) || !isBelow(op.Path, earlier.Path) {
+		return false
+	}
+	parent := op.Path[:strings.LastIndex(op.Path, "/")]
+	return !slices.ContainsFunc(before, func(other Op) bool { return creates(other) && other.Path == parent })
 }
 
 func (op Op) appends() bool { return op.Kind == OpCreate && op.Mode.IsSequential() }

@@ -3,8 +3,6 @@ package core
 import (
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -39,6 +37,7 @@ type lease struct {
 	timer     *time.Timer
 	proving   bool
 	idleSince time.Time
+	over      error // why the session has ended
 }
 
 func (l *lease) init(s *Session) {
@@ -59,8 +58,8 @@ func (l *lease) add(h *Hold) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.holds[h] = struct{}{}
-	if cause := context.Cause(l.session.ctx); cause != nil {
-		h.lose(cause)
+	if l.over != nil {
+		h.lose(l.over)
 	} else if !l.proving {
 		l.proving = l.session.client.Go(func(context.Context) { l.keepProving(l.session.ctx) })
 	}
@@ -71,7 +70,7 @@ func (l *lease) remove(h *Hold) {
 	defer l.mu.Unlock()
 	if delete(l.holds, h); len(l.holds) == 0 {
 		l.idleSince = time.Now()
-		if l.session.ctx.Err() != nil {
+		if l.over != nil {
 			l.wake()
 		}
 	}
@@ -108,7 +107,7 @@ func (l *lease) extend(deadline time.Time) {
 	// If this process was paused, the timer may not have run yet. A hold whose
 	// deadline has passed is not revived.
 	l.enforceLocked()
-	if next := deadline.Sub(l.origin); int64(next) > l.deadline.Load() && l.session.ctx.Err() == nil {
+	if next := deadline.Sub(l.origin); int64(next) > l.deadline.Load() && l.over == nil {
 		l.deadline.Store(int64(next))
 		if l.timer == nil {
 			l.timer = time.AfterFunc(l.remaining(), l.enforce)
@@ -164,12 +163,11 @@ func (l *lease) grant(ctx context.Context, h *Hold) error {
 
 func (l *lease) endAll(cause error) {
 	l.mu.Lock()
-	if l.timer != nil {
+	defer l.mu.Unlock()
+	if l.over = cause; l.timer != nil {
 		l.timer.Stop()
 	}
-	holds := slices.Collect(maps.Keys(l.holds))
-	l.mu.Unlock()
-	for _, h := range holds {
+	for h := range l.holds {
 		h.lose(cause)
 	}
 }

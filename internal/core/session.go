@@ -5,6 +5,7 @@ import (
 	"errors"
 	"path"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/conclave-go/conclave/backend"
@@ -18,6 +19,7 @@ type Session struct {
 	state   backend.State // guarded by the client's mutex
 	lease   lease
 
+	ending sync.Once
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 }
@@ -41,8 +43,11 @@ func (s *Session) Timeout() time.Duration { return s.backend.Timeout() }
 func (s *Session) Context() context.Context { return s.ctx }
 
 func (s *Session) end(cause error) {
-	s.cancel(cause)
-	s.lease.endAll(context.Cause(s.ctx))
+	// Holds first, so that whoever sees the session over sees them ended.
+	s.ending.Do(func() {
+		s.lease.endAll(cause)
+		s.cancel(cause)
+	})
 }
 
 // shutDown closes the session for a client that is closing. Closing it admits

@@ -58,6 +58,13 @@ func (n *Network) Partition() {
 	}
 }
 
+// Partitioned reports whether the network is a black hole.
+func (n *Network) Partitioned() bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.healed != nil
+}
+
 // Heal ends a partition.
 func (n *Network) Heal() {
 	n.mu.Lock()

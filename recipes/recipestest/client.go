@@ -1,0 +1,101 @@
+package recipestest
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"testing"
+	"time"
+
+	_ "github.com/conclave-go/conclave/backend/zookeeper" // the server's protocol
+	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/internal/faultnet"
+	"github.com/conclave-go/conclave/recipes"
+)
+
+// A Client is a client whose network fails on demand. Pass its Client field to
+// a recipe.
+type Client struct {
+	*recipes.Client
+	// Server is what it is connected to.
+	Server *Server
+
+	network *faultnet.Network
+}
+
+// NewClient returns a client on a server of its own.
+func NewClient(t testing.TB, options ...recipes.Option) *Client {
+	t.Helper()
+	return NewServer(t).Connect(options...)
+}
+
+// Connect returns a new client, with its own session and network.
+func (s *Server) Connect(options ...recipes.Option) *Client {
+	s.t.Helper()
+	network := faultnet.New(s.network.Dial)
+	s.t.Cleanup(network.Close)
+	options = append([]recipes.Option{recipes.WithDialer(network.Dial), recipes.WithConnectTimeout(patience)}, options...)
+	client, err := recipes.Connect(context.Background(), s.url(), options...)
+	s.must(err)
+	s.t.Cleanup(func() {
+		network.Heal()
+		if err := client.Close(); err != nil {
+			s.t.Error("recipestest:", err)
+		}
+	})
+	return &Client{Client: client, Server: s, network: network}
+}
+
+// Partition makes the client's network a black hole: nothing is delivered and
+// nothing is refused. What it sends meanwhile arrives late, after Heal.
+func (c *Client) Partition() { c.network.Partition() }
+
+// Heal ends a partition.
+func (c *Client) Heal() { c.network.Heal() }
+
+// Disconnect breaks the client's connection. It reconnects at once.
+func (c *Client) Disconnect() { c.network.Disconnect() }
+
+// DelayReplies holds back everything the server sends the client, until it is
+// called with zero.
+func (c *Client) DelayReplies(delay time.Duration) { c.network.Delay(delay) }
+
+// DropNextReply lets the client's next write reach the server, then loses the
+// reply and breaks the connection. The library's own housekeeping does not
+// count as a write. The channel is closed when that write is sent.
+//
+// The first write below a new directory is refused, and sent again once the
+// directory is made. To lose the reply to a write that is applied, use a
+// directory that exists.
+func (c *Client) DropNextReply() <-chan struct{} { return c.network.DropReply(isUsersWrite) }
+
+// isUsersWrite recognises a ZooKeeper multi request other than a proof of life
+// or one that only concerns a single node of the library's own.
+func isUsersWrite(frame []byte) bool {
+	const opMulti, opOffset, pathOffset = 14, 8, 21
+	if len(frame) < pathOffset+4 || binary.BigEndian.Uint32(frame[opOffset:]) != opMulti {
+		return false
+	}
+	path := frame[pathOffset+4:][:binary.BigEndian.Uint32(frame[pathOffset:])]
+	if string(path) == "/" {
+		return false
+	}
+	rest := frame[pathOffset+4+len(path):]
+	return !bytes.HasPrefix(path, []byte(core.SystemDir+"/")) || bytes.IndexByte(rest, '/') >= 0
+}
+
+// ExpireSession has the server end the client's session now, as a timeout
+// would. A client that is not partitioned has learned of it by the time the
+// call returns, and goes on to open a new session.
+func (c *Client) ExpireSession() {
+	s := c.Server
+	s.t.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	session, err := (*core.Client)(c.Client).Session(ctx)
+	s.must(err)
+	s.must(s.running(s.leader()).ExpireSession(ctx, session.ID()))
+	if !c.network.Partitioned() {
+		<-session.Context().Done()
+	}
+}
