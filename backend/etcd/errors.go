@@ -2,6 +2,7 @@ package etcd
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"slices"
@@ -26,6 +27,11 @@ func isDenial(err error) bool {
 	return isAny(err, rpctypes.ErrPermissionDenied, rpctypes.ErrAuthFailed, rpctypes.ErrUserEmpty)
 }
 
+func isUntrusted(err error) bool {
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	return untrusted
+}
+
 func isOversize(err error) bool {
 	return isAny(err, rpctypes.ErrRequestTooLarge, rpctypes.ErrTooManyOps)
 }
@@ -46,7 +52,7 @@ func blamesMember(err error) bool {
 // translate gives the contract's cause for a call that had no effect.
 func translate(err error) error {
 	switch {
-	case isDenial(err):
+	case isDenial(err) || isUntrusted(err):
 		return fmt.Errorf("%w: %w", backend.ErrPermission, err)
 	case isOversize(err):
 		return fmt.Errorf("%w: %w; the cluster's limits are below etcd's defaults", backend.ErrTooLarge, err)

@@ -16,6 +16,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
 )
 
 const (
@@ -48,19 +49,22 @@ func (s *service) dial(ctx context.Context, endpoint string) (*link, error) {
 	l := &link{endpoint: endpoint, conn: conn, login: s.login}
 	l.ctx, l.drop = context.WithCancelCause(context.Background())
 	var used atomic.Bool
+	options := []grpc.DialOption{grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
+		if used.Swap(true) {
+			return nil, errLinkLost
+		}
+		return conn, nil
+	})}
+	if s.cfg.TLS != nil {
+		options = append(options, grpc.WithTransportCredentials(handshaker{credentials.NewTLS(s.cfg.TLS), l.drop}))
+	}
 	l.client, err = clientv3.New(clientv3.Config{
 		Endpoints:            []string{endpoint},
-		TLS:                  s.cfg.TLS,
 		Logger:               zap.NewNop(),
 		MaxUnaryRetries:      1,
 		DialKeepAliveTime:    pingInterval,
 		DialKeepAliveTimeout: pingTimeout,
-		DialOptions: []grpc.DialOption{grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
-			if used.Swap(true) {
-				return nil, errLinkLost
-			}
-			return conn, nil
-		})},
+		DialOptions:          options,
 	})
 	if err == nil {
 		// Unlike the client's own calls, this one reports a failed handshake at once.
@@ -70,10 +74,29 @@ func (s *service) dial(ctx context.Context, endpoint string) (*link, error) {
 		})
 	}
 	if err != nil {
+		l.drop(err)
 		l.close()
-		return nil, err
+		return nil, context.Cause(l.ctx)
 	}
 	return l, nil
+}
+
+// A handshaker reports why TLS failed, of which gRPC would keep only the words.
+type handshaker struct {
+	credentials.TransportCredentials
+	report func(error)
+}
+
+func (h handshaker) ClientHandshake(ctx context.Context, authority string, raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	conn, info, err := h.TransportCredentials.ClientHandshake(ctx, authority, raw)
+	if err != nil {
+		h.report(err)
+	}
+	return conn, info, err
+}
+
+func (h handshaker) Clone() credentials.TransportCredentials {
+	return handshaker{h.TransportCredentials.Clone(), h.report}
 }
 
 // close fails the calls in flight. The socket goes first, so that gRPC cannot

@@ -59,7 +59,8 @@ func TestMutualTLS(t *testing.T) {
 	put(t, client, "/node", "secret")
 	awaitValue("secret")
 
-	if _, err := tryOpen(t, parse(t, url+"&ca="+save(otherCert)+identity)); err == nil || !strings.Contains(err.Error(), "unknown authority") {
+	_, err := tryOpen(t, parse(t, url+"&ca="+save(otherCert)+identity))
+	if !errors.Is(err, backend.ErrPermission) || !strings.Contains(err.Error(), "unknown authority") {
 		t.Errorf("with another authority: got %v", err)
 	}
 	for name, bad := range map[string]string{"without a certificate": url + "&ca=" + save(cert), "without TLS": url} {
