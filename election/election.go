@@ -15,6 +15,7 @@
 package election
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -76,8 +77,8 @@ func (e *Election) Campaign(ctx context.Context, value string) (*Leadership, err
 // Run campaigns, and calls lead while leading, with a context that ends with
 // ctx or the leadership. After a loss it waits for lead to return and stands
 // again, through outages of any length. If lead returns while still leading,
-// Run resigns and returns lead's error. It also returns when ctx ends or the
-// client is closed, but never before lead has.
+// Run resigns and returns lead's error. It also fails when ctx ends or the
+// client is closed, but never returns before lead has.
 func (e *Election) Run(ctx context.Context, value string, lead func(ctx context.Context, l *Leadership) error) error {
 	for {
 		l, err := e.Campaign(core.Patient(ctx), value)
@@ -92,7 +93,7 @@ func (e *Election) Run(ctx context.Context, value string, lead func(ctx context.
 			return nil
 		}, l.hold)
 		if lost == nil {
-			return leadErr
+			return cmp.Or(leadErr, ctx.Err())
 		}
 	}
 }

@@ -1,0 +1,66 @@
+package embedded_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"go.uber.org/goleak"
+
+	_ "github.com/conclave-go/conclave/backend/embedded"
+	"github.com/conclave-go/conclave/internal/check"
+	"github.com/conclave-go/conclave/recipes"
+	"github.com/conclave-go/conclave/server"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func connect(t *testing.T, url string) *recipes.Client {
+	t.Helper()
+	c := check.Must(recipes.Connect(t.Context(), url))(t)
+	t.Cleanup(func() { check.OK(t, c.Close()) })
+	return c
+}
+
+func TestTemporaryServerIsSharedAndGoesWithItsLastClient(t *testing.T) {
+	scratch, ctx := t.TempDir(), t.Context()
+	t.Setenv("TMPDIR", scratch)
+	first, second := connect(t, "embedded://?namespace=/app"), connect(t, "embedded://")
+	check.Must(first.Put(ctx, "/a", nil))(t)
+	check.OK(t, first.Close())
+	check.Must(second.Get(ctx, "/app/a"))(t)
+	check.OK(t, second.Close())
+	if left := check.Must(os.ReadDir(scratch))(t); len(left) > 0 {
+		t.Errorf("%v is left", left)
+	}
+
+	third := connect(t, "embedded://")
+	check.Is(t, check.Err(third.Get(ctx, "/app/a")), recipes.ErrNotFound)
+	check.Must(third.Put(ctx, "/b", nil))(t)
+	check.Is(t, check.Err(connect(t, "embedded://other").Get(ctx, "/b")), recipes.ErrNotFound)
+}
+
+func TestDurableServerKeepsDataAndTokensAndLocksItsDirectory(t *testing.T) {
+	dir, ctx := t.TempDir(), t.Context()
+	t.Chdir(dir)
+	first := connect(t, "embedded://./my data")
+	check.Must(first.Put(ctx, "/a", []byte("kept")))(t)
+	if s, err := server.Start(ctx, server.Config{DataDir: "my data", ClientAddress: "127.0.0.1:0"}); err == nil {
+		t.Error("a second server took the directory", s.Close())
+	}
+	check.OK(t, first.Close())
+
+	second := connect(t, "embedded:///"+strings.TrimPrefix(filepath.ToSlash(dir), "/")+"/my%20data/")
+	check.Must(second.Put(ctx, "/b", nil))(t)
+	a, b := check.Must(second.Get(ctx, "/a"))(t), check.Must(second.Get(ctx, "/b"))(t)
+	if string(a.Data) != "kept" || b.Created <= a.Created {
+		t.Errorf("after the restart: %+v, then %+v", a, b)
+	}
+}
+
+func TestAmbiguousURLsAreRefused(t *testing.T) {
+	for _, url := range []string{"embedded://var/lib/app", "embedded://127.0.0.1:2181", "embedded://.", "embedded://?tls=true", "embedded://?x=1"} {
+		check.Is(t, check.Err(recipes.Connect(t.Context(), url)), recipes.ErrInvalid)
+	}
+}

@@ -1,0 +1,69 @@
+package recipestest_test
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/conclave-go/conclave/internal/check"
+	"github.com/conclave-go/conclave/lock"
+	"github.com/conclave-go/conclave/recipes"
+	"github.com/conclave-go/conclave/recipes/recipestest"
+)
+
+// onBothClocks runs a test in real time and inside a synctest bubble.
+func onBothClocks(t *testing.T, test func(*testing.T)) {
+	t.Run("real time", test)
+	t.Run("fake time", func(t *testing.T) { synctest.Test(t, test) })
+}
+
+func TestFaults(t *testing.T) {
+	onBothClocks(t, func(t *testing.T) {
+		c, ctx := recipestest.NewClient(t), t.Context()
+		check.Must(c.Create(ctx, "/mine", nil, recipes.Ephemeral))(t)
+
+		c.DropNextReply()
+		check.Is(t, check.Err(c.Create(ctx, "/a", nil, recipes.Persistent)), recipes.ErrUnknownOutcome)
+		check.Must(c.Get(ctx, "/a"))(t)
+
+		c.Server.Restart()
+		check.Must(c.Get(ctx, "/mine"))(t)
+
+		c.ExpireSession()
+		check.Is(t, check.Err(c.Get(ctx, "/mine")), recipes.ErrNotFound)
+		check.Must(c.Get(ctx, "/a"))(t)
+	})
+}
+
+func TestAHoldOutlivesTheLeader(t *testing.T) {
+	onBothClocks(t, func(t *testing.T) {
+		ensemble := recipestest.NewEnsemble(t, 3)
+		c := ensemble.Connect(recipes.WithSessionTimeout(time.Minute))
+		hold := check.Must(lock.NewMutex(c.Client, "/a").Lock(t.Context()))(t)
+		for range 2 {
+			ensemble.KillLeader()
+			check.OK(t, c.CommitOnce(t.Context(), hold.Guard()))
+			ensemble.Start()
+		}
+		check.OK(t, hold.Unlock(t.Context()))
+	})
+}
+
+func TestAnHourPassesOnFakeTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := recipestest.NewClient(t)
+		hold := check.Must(lock.NewMutex(c.Client, "/a").Lock(t.Context()))(t)
+		time.Sleep(time.Hour)
+		check.OK(t, hold.Unlock(t.Context()))
+	})
+}
+
+func BenchmarkNewClient(b *testing.B) {
+	for b.Loop() {
+		c := recipestest.NewClient(b)
+		b.StopTimer()
+		check.OK(b, c.Close())
+		c.Server.Stop()
+		b.StartTimer()
+	}
+}
