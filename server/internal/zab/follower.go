@@ -1,0 +1,173 @@
+package zab
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+)
+
+type followerPhase uint8
+
+const (
+	promising followerPhase = iota // until DIFF or SNAP
+	receiving                      // a snapshot
+	logging                        // entries, until NEWLEADER
+	adopting                       // making the history, and then its epoch, durable
+	acking
+)
+
+type follower struct {
+	link  *link
+	phase followerPhase
+	acked position
+
+	// The snapshot being received.
+	snapshotAt Zxid
+	membership Membership
+
+	forwardBytes int // in the last message of the outbox, if that forwards entries
+}
+
+var errLosesCommit = errors.New("the leader lacks entries that this member knows to be committed")
+
+func (n *Node) sendLeader(m Message) {
+	m.epoch, m.attempt = n.epochs.Accepted, n.attempt
+	n.follower.link.send(m)
+}
+
+func (n *Node) onNewEpoch(l *link, m *Message) {
+	looking := n.leader == nil && n.follower == nil
+	if !looking || n.vote != l.id || m.attempt != n.attempt || m.epoch < n.epochs.Accepted {
+		return
+	}
+	p := promise{ballot: n.ballot(), fresh: m.epoch > n.epochs.Accepted, ends: n.log.epochEnds(n.committed)}
+	n.follower = &follower{link: l}
+	n.epochs.Accepted = m.epoch
+	n.storeEpochs(func() { n.sendLeader(Message{kind: msgAckEpoch, promise: p}) })
+	n.announce()
+}
+
+func (n *Node) stepFollower(m *Message) error {
+	switch f := n.follower; {
+	case m.kind == msgPropose && f.phase >= logging:
+		return n.onPropose(m)
+	case m.kind == msgDiff && f.phase == promising:
+		return n.onDiff(m)
+	case m.kind == msgSnap && f.phase == promising:
+		return n.onSnap(m)
+	case m.kind == msgChunk && f.phase == receiving && len(m.data) > 0:
+		n.write(Write{Kind: WriteChunk, Data: m.data})
+	case m.kind == msgChunk && f.phase == receiving:
+		n.install()
+	case m.kind == msgNewLeader && f.phase == logging:
+		n.adopt()
+	case m.kind == msgUpToDate && f.phase == acking && !n.serving.Serving():
+		n.serveOnceApplied()
+		n.advance()
+	default:
+		return errUnexpected(m)
+	}
+	return nil
+}
+
+// onDiff cuts off whatever the leader does not have. None of it can have been applied.
+func (n *Node) onDiff(m *Message) error {
+	fork, held := n.log.floor(m.zxid)
+	if !held || fork < n.committed {
+		return errLosesCommit
+	}
+	if n.log.zxidAt(fork) != m.zxid {
+		return errUnexpected(m)
+	}
+	if fork < n.log.end() {
+		n.write(Write{Kind: WriteTruncate, Zxid: m.zxid})
+		n.log.truncate(fork)
+		n.disk.cutTo(fork)
+		n.memberships = slices.DeleteFunc(n.memberships, func(m loggedMembership) bool { return m.at > fork })
+		n.activate()
+	}
+	n.follower.phase = logging
+	return nil
+}
+
+func (n *Node) onSnap(m *Message) error {
+	membership, err := DecodeMembership(m.data)
+	if err != nil || m.zxid.Epoch() > m.epoch {
+		return errUnexpected(m)
+	}
+	if m.zxid <= n.log.zxidAt(n.committed) {
+		return errLosesCommit
+	}
+	f := n.follower
+	f.phase, f.snapshotAt, f.membership = receiving, m.zxid, membership
+	return nil
+}
+
+// install replaces the history by the snapshot received. Until now, nothing of it was in use.
+func (n *Node) install() {
+	f := n.follower
+	n.write(Write{Kind: WriteInstall, Zxid: f.snapshotAt, Epochs: n.epochs, Membership: f.membership})
+	n.disk.afterQueued = append(n.disk.afterQueued, func() {
+		n.events = append(n.events, Event{Kind: EventRestore, Zxid: f.snapshotAt})
+	})
+	at := n.log.end() + 1
+	n.log = tail{base: f.snapshotAt, start: at}
+	n.committed, n.applied, n.disk.queued = at, at, at
+	n.memberships = []loggedMembership{{at, f.membership}}
+	n.activate()
+	n.restoring, f.phase = true, logging
+}
+
+func (n *Node) onPropose(m *Message) error {
+	for _, e := range m.entries {
+		if !e.Zxid.Follows(n.log.last()) || e.Zxid.Epoch() > m.epoch {
+			return fmt.Errorf("protocol violation: entry %v after %v in epoch %d", e.Zxid, n.log.last(), m.epoch)
+		}
+		if e.SetsMembership() {
+			if _, err := DecodeMembership(e.Data); err != nil {
+				return fmt.Errorf("protocol violation: membership in entry %v: %w", e.Zxid, err)
+			}
+		}
+		n.append(e)
+	}
+	if committed, _ := n.log.floor(m.zxid); committed > n.committed {
+		n.committed = committed
+		n.advance()
+	}
+	return nil
+}
+
+// adopt answers NEWLEADER. The epoch goes to disk behind the history: stored first, it would let a
+// short log outrank a complete one after a crash.
+func (n *Node) adopt() {
+	f := n.follower
+	f.phase = adopting
+	n.epochs.Current = n.epochs.Accepted
+	n.storeEpochs(func() { f.phase, f.acked = acking, -1 })
+}
+
+func (n *Node) owesAck(l *link) bool {
+	f := n.follower
+	return f != nil && f.link == l && f.phase == acking && f.acked < n.disk.durable
+}
+
+func (n *Node) sendAck() {
+	n.follower.acked = n.disk.durable
+	n.sendLeader(Message{kind: msgAck, zxid: n.log.zxidAt(n.follower.acked)})
+}
+
+// forward sends a submission to the leader, in the same message as the one before if that has not left.
+func (n *Node) forward(e Entry) {
+	f := n.follower
+	if out := f.link.outbox; len(out) > 0 {
+		m := &out[len(out)-1]
+		current := m.kind == msgForward && m.attempt == n.attempt
+		if current && f.forwardBytes+e.size() <= batchBytes && len(m.entries) < batchEntries {
+			m.entries = append(m.entries, e)
+			f.forwardBytes += e.size()
+			return
+		}
+	}
+	f.forwardBytes = e.size()
+	n.sendLeader(Message{kind: msgForward, entries: []Entry{e}})
+}

@@ -1,0 +1,249 @@
+package zab
+
+import (
+	"errors"
+	"slices"
+)
+
+type leaderPhase uint8
+
+const (
+	discovering   leaderPhase = iota // collecting promises
+	synchronising                    // bringing a quorum to this node's history
+	established                      // broadcasting
+)
+
+type leader struct {
+	phase  leaderPhase
+	stored bool // this node's own epoch for the phase is durable
+	// A draining leader proposes nothing, and steps down once all it did propose is committed.
+	draining   bool
+	drainTicks int
+	checked    position // of the last KindCheck entry
+}
+
+var errEpochsSpent = errors.New("every epoch has been used")
+
+// lead starts discovery, with an epoch above every promise in sight.
+func (n *Node) lead() {
+	epoch := n.epochs.Accepted
+	for _, l := range n.links {
+		epoch = max(epoch, l.beacon.accepted)
+	}
+	if epoch == maxEpoch {
+		n.err = errEpochsSpent
+		return
+	}
+	n.leader = &leader{}
+	n.epochs.Accepted = epoch + 1
+	n.storeEpochs(func() { n.leader.stored = true })
+	n.announce()
+	n.inviteVoters()
+}
+
+func (n *Node) inviteVoters() {
+	for _, l := range n.links {
+		if l.learner != nil || !n.wantsToFollow(l) {
+			continue
+		}
+		if l.beacon.accepted > n.epochs.Accepted {
+			// It promised more to a candidate that failed, and can follow only in a later epoch.
+			n.leader.draining = true
+			continue
+		}
+		l.learner = &learner{attempt: l.beacon.attempt, promise: promise{ballot: l.beacon.ballot, fresh: true}}
+		n.sendLearner(l, Message{kind: msgNewEpoch})
+	}
+}
+
+// review moves the leader to its next phase, or out of office.
+func (n *Node) review() {
+	n.inviteVoters()
+	ld := n.leader
+	if !n.eligible() {
+		ld.draining = true
+	}
+	if !n.mayKeepQuorum() || ld.draining && n.drained() {
+		n.look()
+		return
+	}
+	if ld.phase == discovering && ld.stored {
+		n.finishDiscovery()
+	}
+	if ld.phase == synchronising && ld.stored && n.active.quorum(n.synced) {
+		n.establish()
+	}
+	for _, l := range n.links {
+		if lr := l.learner; lr != nil && lr.phase == promised && n.maySynchronise(lr) {
+			n.synchronise(l)
+		}
+	}
+}
+
+func (n *Node) synced(id ID) bool { return n.isSelf(id) || n.link(id).synced() }
+
+// mayKeepQuorum reports whether enough members are still there for the leader's phase. Each of them
+// makes progress, leaves, or loses its link, so the phases need no timeouts of their own.
+func (n *Node) mayKeepQuorum() bool {
+	if n.leader.phase == discovering {
+		return n.electable(promisedFrom(invited))
+	}
+	return n.active.quorum(func(id ID) bool {
+		l := n.link(id)
+		return n.isSelf(id) || l != nil && l.learner != nil && n.mayCount(l.learner)
+	})
+}
+
+// mayCount reports whether a learner can get to count in quorums without the help of one.
+func (n *Node) mayCount(lr *learner) bool {
+	return !lr.blank() || lr.vouched || lr.gated && n.committed >= lr.gate
+}
+
+// promisedFrom is the support of the learners that have reached a phase. A promise that was made
+// before does not count, for it may have been made to another candidate.
+func promisedFrom(phase learnerPhase) support {
+	return func(l *link) (ballot, bool) {
+		if l.learner == nil {
+			return ballot{}, false
+		}
+		return l.learner.ballot, l.learner.phase >= phase && l.learner.fresh
+	}
+}
+
+func (n *Node) finishDiscovery() {
+	promises := promisedFrom(promised)
+	if !n.electable(promises) {
+		return
+	}
+	if !n.active.quorum(n.backers(promises, false)) {
+		for _, l := range n.links {
+			if _, ok := promises(l); ok {
+				l.learner.vouched = true
+			}
+		}
+	}
+	n.leader.phase, n.leader.stored = synchronising, false
+	n.epochs.Current = n.epochs.Accepted
+	n.storeEpochs(func() { n.leader.stored = true })
+}
+
+// establish commits the history that the leader was elected with, now that a quorum holds it.
+func (n *Node) establish() {
+	n.leader.phase = established
+	n.committed = n.log.end()
+	n.serveOnceApplied()
+	if n.active.Ensemble == 0 {
+		m := n.memberships[len(n.memberships)-1].Membership
+		m.Ensemble = max(n.cfg.Ensemble, 1)
+		n.propose(None, KindSettle, m.Append(nil))
+	}
+	n.settle()
+	n.deliver()
+}
+
+// drained reports that everything proposed is applied here and known to the followers, or that a
+// draining leader has waited long enough for that.
+func (n *Node) drained() bool {
+	if n.leader.phase != established || n.leader.drainTicks > n.cfg.PeerTicks/4 {
+		return true
+	}
+	return n.applied == n.log.end() &&
+		!slices.ContainsFunc(n.links, func(l *link) bool { return l.synced() && l.learner.told < n.committed })
+}
+
+func (n *Node) leaderTick() {
+	ld := n.leader
+	if ld.draining {
+		ld.drainTicks++
+	}
+	due := ld.phase == established && n.ticks%n.cfg.PeerTicks == 0 && ld.checked != n.log.end()
+	if due && len(n.links) > 0 {
+		n.propose(None, KindCheck, nil)
+		ld.checked = n.log.end()
+	}
+}
+
+func (n *Node) stepLeader(l *link, m *Message) error {
+	lr := l.learner
+	switch {
+	case m.kind == msgAckEpoch && lr.phase == invited:
+		lr.promise, lr.phase = m.promise, promised
+		n.reconsider()
+	case m.kind == msgAck && lr.phase >= offered:
+		return n.onAck(lr, m)
+	case m.kind == msgForward && lr.phase == upToDate:
+		for i := range m.entries {
+			e := &m.entries[i]
+			if e.Kind > KindReconfig {
+				return errUnexpected(m)
+			}
+			n.admit(l.id, e.Kind, e.Data)
+		}
+	case m.kind == msgNote && lr.phase == upToDate:
+		n.cfg.Heard(l.id, m.data)
+	default:
+		return errUnexpected(m)
+	}
+	return nil
+}
+
+func (n *Node) onAck(lr *learner, m *Message) error {
+	// An acknowledgement from before the tail is of committed entries, and so is only late.
+	p, _ := n.log.floor(m.zxid)
+	if p > lr.sent {
+		return errUnexpected(m)
+	}
+	lr.acked = max(lr.acked, p)
+	first := lr.phase == offered
+	if first {
+		lr.phase = synced
+	}
+	n.advance()
+	if first {
+		n.reconsider()
+	}
+	return nil
+}
+
+// admit turns a submission into an entry.
+func (n *Node) admit(origin ID, kind Kind, data []byte) {
+	switch {
+	case n.leader.draining:
+	case kind == KindRequest:
+		n.propose(origin, kind, n.cfg.Stamp(data))
+	case kind == KindReconfig:
+		n.reconfigure(origin, data)
+	default:
+		n.propose(origin, KindBarrier, nil)
+	}
+}
+
+func (n *Node) nextZxid() Zxid { return max(n.log.last(), MakeZxid(n.epochs.Current, 0)) + 1 }
+
+func (n *Node) propose(origin ID, kind Kind, data []byte) {
+	if n.leader.draining {
+		return
+	}
+	zxid := n.nextZxid()
+	n.append(Entry{Zxid: zxid, Time: n.cfg.Now(), Origin: origin, Kind: kind, Data: data})
+	if zxid.Counter() == n.cfg.MaxCounter {
+		n.leader.draining = true // the next counter would spill into the epoch
+	}
+}
+
+// commit moves the commit point to what a quorum has made durable.
+func (n *Node) commit() {
+	if n.leader.phase != established {
+		return
+	}
+	n.committed = max(n.committed, n.active.quorumReach(func(id ID) position {
+		if n.isSelf(id) {
+			return n.disk.durable
+		}
+		if l := n.link(id); l.synced() {
+			return l.learner.acked
+		}
+		return 0
+	}))
+	n.settle()
+}

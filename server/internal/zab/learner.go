@@ -1,0 +1,132 @@
+package zab
+
+type learnerPhase uint8
+
+const (
+	invited   learnerPhase = iota // NEWEPOCH is sent
+	promised                      // ACKEPOCH is in
+	streaming                     // a snapshot is on its way
+	catchUp                       // entries are on their way
+	offered                       // NEWLEADER is sent
+	synced                        // and acknowledged: from here on it counts in quorums
+	upToDate                      // UPTODATE is sent
+)
+
+// learner is the leader's record of one attempt by a follower or an observer to follow it.
+type learner struct {
+	promise
+	attempt uint64
+	phase   learnerPhase
+	vouched bool // blank, but the election was won with it
+
+	// NEWLEADER waits until the entries up to gate are sent. If gated, it waits for their commit too.
+	gate  position
+	gated bool
+
+	sent, acked position
+	told        position // the commit point it has been sent
+}
+
+func (l *link) synced() bool { return l != nil && l.learner != nil && l.learner.phase >= synced }
+
+func (n *Node) sendLearner(l *link, m Message) {
+	m.epoch, m.attempt = n.epochs.Accepted, l.learner.attempt
+	l.send(m)
+}
+
+func (n *Node) maySynchronise(lr *learner) bool {
+	return n.leader.phase == established && !n.leader.draining || n.leader.phase == synchronising && n.mayCount(lr)
+}
+
+// synchronise starts to make a learner's history the leader's.
+func (n *Node) synchronise(l *link) {
+	lr := l.learner
+	if !n.mayCount(lr) {
+		// A wiped member has forgotten its promises, and could keep a deposed leader in office. It may
+		// count only once an entry proposed after it came has been committed without it.
+		n.propose(None, KindBarrier, nil)
+		lr.gated = true
+	}
+	lr.gate = n.log.end()
+	if fork, held := n.log.fork(lr.ends); held {
+		lr.phase, lr.sent = catchUp, fork
+		n.sendLearner(l, Message{kind: msgDiff, zxid: n.log.zxidAt(fork)})
+		return
+	}
+	at := n.log.zxidAt(n.applied)
+	lr.phase, lr.sent = streaming, n.applied
+	n.sendLearner(l, Message{kind: msgSnap, zxid: at, data: n.memberships[0].Append(nil)})
+	n.events = append(n.events, Event{Kind: EventTransfer, Zxid: at, Transfer: Transfer{l.id, lr}})
+}
+
+// Transfer names one snapshot on its way to one peer.
+type Transfer struct {
+	To      ID
+	learner *learner
+}
+
+// Wanted reports whether the peer is still waiting for the snapshot.
+func (n *Node) Wanted(t Transfer) bool {
+	l := n.link(t.To)
+	return l != nil && l.learner == t.learner && t.learner.phase == streaming
+}
+
+// Stream sends the next chunk of a snapshot, if it is Wanted. An empty chunk ends it. Heartbeats go
+// between chunks, and the leader carries on meanwhile.
+func (n *Node) Stream(t Transfer, chunk []byte) {
+	if !n.Wanted(t) {
+		return
+	}
+	n.sendLearner(n.link(t.To), Message{kind: msgChunk, data: chunk})
+	if len(chunk) == 0 {
+		t.learner.phase = catchUp
+	}
+}
+
+func (n *Node) owesLearner(lr *learner) bool {
+	return lr != nil && lr.phase >= catchUp && (n.owesEntries(lr) || n.owesNewLeader(lr) || n.owesUpToDate(lr))
+}
+
+func (n *Node) owesEntries(lr *learner) bool { return lr.sent < n.log.end() || lr.told < n.committed }
+
+func (n *Node) owesNewLeader(lr *learner) bool {
+	return lr.phase == catchUp && lr.sent >= lr.gate && n.mayCount(lr)
+}
+
+// owesUpToDate waits for the commit of the gate, so that whatever the learner submitted in earlier
+// terms is decided before it serves again.
+func (n *Node) owesUpToDate(lr *learner) bool {
+	return lr.phase == synced && n.leader.phase == established && lr.told >= lr.gate
+}
+
+// feed queues one batch of entries for a learner, and any step of synchronisation that is due.
+func (n *Node) feed(l *link) {
+	lr := l.learner
+	if n.owesEntries(lr) {
+		entries := firstBatch(n.log.between(lr.sent, n.log.end()))
+		lr.sent += position(len(entries))
+		lr.told = min(lr.sent, n.committed)
+		n.sendLearner(l, Message{kind: msgPropose, zxid: n.log.zxidAt(lr.told), entries: entries})
+	}
+	if n.owesNewLeader(lr) {
+		lr.phase = offered
+		n.sendLearner(l, Message{kind: msgNewLeader})
+	}
+	if n.owesUpToDate(lr) {
+		lr.phase = upToDate
+		n.sendLearner(l, Message{kind: msgUpToDate})
+	}
+	if n.leader.draining {
+		n.reconsider()
+	}
+}
+
+func firstBatch(entries []Entry) []Entry {
+	bytes := 0
+	for i := range entries {
+		if bytes += entries[i].size(); i > 0 && (bytes > batchBytes || i == batchEntries) {
+			return entries[:i]
+		}
+	}
+	return entries
+}

@@ -1,0 +1,252 @@
+// Package zab is the replication protocol: election, discovery, synchronisation and broadcast, as
+// docs/replication.md describes them.
+//
+// A Node has no goroutine, clock or I/O, and is not safe for concurrent use. Its owner feeds it
+// messages, ticks, links that come and go, and completed writes, and takes from it what to store
+// (TakeWrites), send (TakeMessages), close (TakeDrops) and apply (TakeEvents). Work is batched when
+// it is taken, so a batch is as large as the wait for the disk or the link made it, and no timer
+// holds back a lone request.
+package zab
+
+import (
+	"cmp"
+	"errors"
+	"math"
+	"slices"
+)
+
+// Config is a Node's identity, limits and view of the outside.
+type Config struct {
+	ID ID
+	// Members applies until the history holds a membership of its own. It must pass CheckMembers.
+	Members []Member
+
+	// PeerTicks is how long a link may be silent, and DiskTicks how long a write may take.
+	PeerTicks, DiskTicks int
+	// RetainBytes of applied history stay in memory, so that a returning follower needs no snapshot.
+	// A connected follower may fall LagBytes behind before it is dropped.
+	RetainBytes, LagBytes int
+	// MaxCounter is the last counter a leader uses before it starts a new epoch. Zero means all.
+	MaxCounter uint32
+
+	// Ensemble is a random number, which becomes the ensemble's identity if this member founds it.
+	Ensemble uint64
+	// Now returns Unix milliseconds. It only stamps entries; no decision depends on it.
+	Now func() int64
+	// Stamp and Heard are called on the leader, with each request and each note.
+	Stamp func(request []byte) []byte
+	Heard func(from ID, note []byte)
+}
+
+// Epochs is what a member must never forget.
+type Epochs struct {
+	// Accepted is the highest epoch promised, and Current the one whose leader's history is held.
+	Accepted, Current uint32
+}
+
+// Recovered is what a member finds on its disk.
+type Recovered struct {
+	Epochs
+	// Applied is the last entry known to be committed. The state machine and Membership are at it.
+	Applied    Zxid
+	Membership Membership
+	// Pending is the rest of the log.
+	Pending []Entry
+}
+
+// ErrDiverged reports that a majority holds a different state at the same zxid.
+var ErrDiverged = errors.New("this member's state differs from the majority's")
+
+// Node is one member's side of the protocol.
+type Node struct {
+	cfg    Config
+	epochs Epochs
+	log    tail
+	// memberships[0] is the one at applied, and the rest come from entries after it.
+	memberships []loggedMembership
+	active      Membership // the last of them, with the configured members filled in
+
+	committed position
+	applied   position // handed to the state machine: committed, and durable here
+
+	disk    disk
+	links   []*link // by ID
+	drops   []Drop
+	serving serving
+
+	events     []Event
+	eventBytes int
+
+	// At most one of leader and follower is set; with neither, the node is looking.
+	leader   *leader
+	follower *follower
+	vote     ID
+	attempt  uint64 // grows with each change of vote or role, to tell stale messages and writes
+	viable   bool
+	said     beacon
+
+	ticks      int
+	sawHistory bool // some member has been part of an ensemble, so there is none to found
+	restoring  bool
+	leaving    bool
+	handsOver  bool // was leading when it began to leave
+	check      check
+	err        error
+}
+
+type loggedMembership struct {
+	at position
+	Membership
+}
+
+// New returns a node that is looking for a leader.
+func New(cfg Config, from Recovered) *Node {
+	cfg.MaxCounter = cmp.Or(cfg.MaxCounter, math.MaxUint32)
+	n := &Node{cfg: cfg, epochs: from.Epochs, log: tail{base: from.Applied}, vote: None}
+	n.serving.State = State{Leader: None}
+	n.memberships = []loggedMembership{{0, from.Membership}}
+	n.activate()
+	for _, e := range from.Pending {
+		n.append(e)
+	}
+	n.disk = disk{queued: n.log.end(), writing: n.log.end(), durable: n.log.end()}
+	n.reconsider()
+	return n
+}
+
+func (n *Node) ballot() ballot { return ballot{n.epochs.Current, n.log.last()} }
+
+// resolve fills in the configured members where the history names none.
+func (n *Node) resolve(m Membership) Membership {
+	if len(m.Members) == 0 {
+		m.Members = n.cfg.Members
+	}
+	return m
+}
+
+func (n *Node) activate() { n.active = n.resolve(n.memberships[len(n.memberships)-1].Membership) }
+
+func (n *Node) isSelf(id ID) bool { return id == n.cfg.ID }
+
+// append adds an entry to the history. One that sets the membership must be well formed.
+func (n *Node) append(e Entry) {
+	if n.isSelf(e.Origin) {
+		e.Tag = n.serving.nextTag()
+	}
+	n.log.append(e)
+	n.disk.backlog += e.size()
+	if e.SetsMembership() {
+		m, _ := DecodeMembership(e.Data)
+		n.memberships = append(n.memberships, loggedMembership{n.log.end(), m})
+		n.activate()
+	}
+}
+
+// Tick tells the node that one heartbeat interval has passed.
+func (n *Node) Tick() {
+	n.ticks++
+	for _, l := range slices.Clone(n.links) {
+		if l.silent++; l.silent > n.cfg.PeerTicks {
+			n.drop(l, errSilent)
+		}
+	}
+	if n.disk.busy {
+		n.disk.waited++
+	}
+	if n.stalled() && (n.leader != nil || n.follower != nil) {
+		n.look()
+	}
+	if n.leader != nil {
+		n.leaderTick()
+	}
+	n.said = beacon{} // so that it is said again, as the heartbeat
+	n.reconsider()
+}
+
+// stalled reports a disk so slow that the ensemble is better off without this member.
+func (n *Node) stalled() bool { return n.disk.waited > n.cfg.DiskTicks && !n.active.quorum(n.isSelf) }
+
+// Step handles a message from a linked peer.
+func (n *Node) Step(from ID, m *Message) {
+	l := n.link(from)
+	if l == nil {
+		return
+	}
+	l.silent = 0
+	var err error
+	switch f := n.follower; {
+	case m.kind == msgBeacon:
+		err = n.onBeacon(l, m.beacon)
+	case m.kind == msgNewEpoch:
+		n.onNewEpoch(l, m)
+	case m.epoch != n.epochs.Accepted:
+	case m.kind < msgAckEpoch:
+		if f != nil && f.link == l && m.attempt == n.attempt {
+			err = n.stepFollower(m)
+		}
+	case l.learner != nil && m.attempt == l.learner.attempt:
+		err = n.stepLeader(l, m)
+	}
+	if err != nil {
+		n.drop(l, err)
+		n.reconsider()
+	}
+}
+
+// Leave prepares to stop: the node no longer stands for election, and if it leads it lets what is in
+// flight commit, steps down, and votes for a successor.
+func (n *Node) Leave() {
+	n.leaving = true
+	if n.leader != nil {
+		n.handsOver, n.leader.draining = true, true
+	}
+	n.reconsider()
+}
+
+// Left reports that, after Leave, staying would help nobody.
+func (n *Node) Left() bool {
+	if n.leader != nil || !n.handsOver {
+		return n.leader == nil
+	}
+	succeeded := slices.ContainsFunc(n.links, func(l *link) bool { return l.beacon.established })
+	heir := slices.ContainsFunc(n.links, func(l *link) bool { return l.beacon.eligible })
+	return succeeded || !heir || !n.active.quorum(func(id ID) bool { return n.isSelf(id) || n.link(id) != nil })
+}
+
+// Err returns the reason why this member must stop, if there is one.
+func (n *Node) Err() error { return n.err }
+
+// Ensemble returns the committed identity of the ensemble, or zero.
+func (n *Node) Ensemble() uint64 { return n.memberships[0].Ensemble }
+
+// Known returns every member worth a link, this one included, each at its newest address.
+func (n *Node) Known() []Member {
+	var known []Member
+	for _, m := range slices.Backward(n.memberships) {
+		known = append(append(known, m.Members...), m.Old...)
+	}
+	known = append(known, n.cfg.Members...)
+	slices.SortStableFunc(known, func(a, b Member) int { return cmp.Compare(a.ID, b.ID) })
+	return slices.CompactFunc(known, func(a, b Member) bool { return a.ID == b.ID })
+}
+
+// Status returns the node's view of the ensemble.
+func (n *Node) Status() Status {
+	m := n.resolve(n.memberships[0].Membership)
+	s := Status{
+		State: n.serving.State, ID: n.cfg.ID, Logged: n.log.last(), Committed: n.log.zxidAt(n.committed),
+		Members: slices.Clone(m.Members), Version: m.Version, Ensemble: m.Ensemble,
+		InFlight: len(n.serving.inFlight),
+	}
+	if s.Serving() {
+		s.Role = n.servingRole()
+	}
+	for _, l := range n.links {
+		peer := PeerStatus{ID: l.id}
+		if l.synced() {
+			peer.Synced, peer.Lag = true, int(n.log.end()-l.learner.acked)
+		}
+		s.Peers = append(s.Peers, peer)
+	}
+	return s
+}

@@ -1,0 +1,120 @@
+package zab
+
+// Limits on what waits in memory. Past them, Congested and Swamped tell the owner to hold back.
+const (
+	maxInFlight      = 16 << 10
+	maxInFlightBytes = 64 << 20
+	maxDiskBacklog   = 64 << 20
+	maxEventBacklog  = 256 << 20
+)
+
+// serving is the current term, and what has been submitted in it.
+type serving struct {
+	State
+	terms Term
+
+	due   bool // a term starts when applied reaches dueAt
+	dueAt position
+
+	since    position // this member's entries after it belong to this term
+	inFlight []submission
+	logged   int // how many of inFlight are in the log
+	bytes    int
+}
+
+type submission struct {
+	tag   uint64
+	bytes int
+}
+
+// nextTag returns the tag of the oldest submission not yet logged. Submissions come back in order,
+// so tags need not travel.
+func (s *serving) nextTag() uint64 {
+	if s.logged == len(s.inFlight) {
+		return 0
+	}
+	s.logged++
+	return s.inFlight[s.logged-1].tag
+}
+
+// finish notes that this member's entry at p is applied.
+func (s *serving) finish(p position) {
+	if s.logged > 0 && p > s.since {
+		s.bytes -= s.inFlight[0].bytes
+		s.inFlight = s.inFlight[1:]
+		s.logged--
+	}
+}
+
+func (n *Node) servingRole() Role {
+	switch {
+	case n.leader != nil:
+		return Leading
+	case n.active.votes(n.cfg.ID):
+		return Following
+	}
+	return Observing
+}
+
+func (n *Node) serveOnceApplied() { n.serving.due, n.serving.dueAt = true, n.committed }
+
+func (n *Node) startTermIfDue() {
+	s := &n.serving
+	if !s.due || n.applied < s.dueAt {
+		return
+	}
+	s.terms++
+	s.due, s.since = false, n.log.end()
+	s.State = State{Term: s.terms, Role: n.servingRole(), Leader: n.vote, Epoch: n.epochs.Current}
+	n.events = append(n.events, Event{Kind: EventChanged, State: s.State})
+}
+
+func (n *Node) endTerm() {
+	if n.serving.logged > 0 {
+		n.log.move()
+		unapplied := n.log.between(n.applied, n.log.end())
+		for i := range unapplied {
+			unapplied[i].Tag = 0
+		}
+	}
+	idle := State{Leader: None}
+	if n.serving.Serving() {
+		n.events = append(n.events, Event{Kind: EventChanged, State: idle})
+	}
+	n.serving = serving{State: idle, terms: n.serving.terms}
+}
+
+// InTerm reports whether term is the one being served.
+func (n *Node) InTerm(term Term) bool { return term != 0 && term == n.serving.Term }
+
+// Swamped reports that the disk or the state machine is far behind, and that the owner should stop
+// reading from peers until it is not.
+func (n *Node) Swamped() bool { return n.disk.backlog > maxDiskBacklog || n.eventBytes > maxEventBacklog }
+
+// Congested reports that the owner should wait before it calls Submit.
+func (n *Node) Congested() bool {
+	return len(n.serving.inFlight) >= maxInFlight || n.serving.bytes >= maxInFlightBytes ||
+		n.Swamped() || n.leader != nil && n.leader.draining
+}
+
+// Submit proposes an entry of KindRequest, KindBarrier or KindReconfig, by way of the leader. The
+// node must be serving.
+func (n *Node) Submit(kind Kind, tag uint64, data []byte) {
+	s := &n.serving
+	s.inFlight = append(s.inFlight, submission{tag, len(data)})
+	s.bytes += len(data)
+	if n.leader != nil {
+		n.admit(n.cfg.ID, kind, data)
+	} else {
+		n.forward(Entry{Origin: n.cfg.ID, Kind: kind, Data: data})
+	}
+}
+
+// Tell passes a note to the leader, in order with submissions. The node must be serving.
+func (n *Node) Tell(note []byte) {
+	if n.leader != nil {
+		n.cfg.Heard(n.cfg.ID, note)
+	} else {
+		n.sendLeader(Message{kind: msgNote, data: note})
+	}
+}
