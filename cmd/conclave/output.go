@@ -1,0 +1,41 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/conclave-go/conclave/internal/progress"
+)
+
+func wantsJSON(cmd *cobra.Command) bool {
+	wanted, _ := cmd.Flags().GetBool("json")
+	return wanted
+}
+
+// printResult prints value as one line of JSON under --json, and otherwise
+// text, as a line, unless it is empty.
+func printResult(cmd *cobra.Command, value any, text string) error {
+	if wantsJSON(cmd) {
+		return writeJSON(cmd.OutOrStdout(), value)
+	}
+	if text == "" {
+		return nil
+	}
+	_, err := fmt.Fprintln(cmd.OutOrStdout(), text)
+	return err
+}
+
+func writeJSON(w io.Writer, value any) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}
+
+// newProgress starts a bar on standard error, if that is a terminal. The total
+// is progress.Unknown if it is not known. Close the bar before printing.
+func newProgress(cmd *cobra.Command, label string, total int64) *progress.Bar {
+	return progress.New(cmd.ErrOrStderr(), label, total)
+}
