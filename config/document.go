@@ -1,0 +1,155 @@
+package config
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/conclave-go/conclave/backend"
+	"github.com/conclave-go/conclave/config/internal/syntax"
+	"github.com/conclave-go/conclave/recipes"
+)
+
+// A Format is the language of a document.
+type Format string
+
+// The formats. Raw is any bytes.
+const (
+	JSON       Format = "json"
+	YAML       Format = "yaml"
+	TOML       Format = "toml"
+	Properties Format = "properties"
+	Raw        Format = "raw"
+)
+
+var languages = map[Format]syntax.Language{JSON: syntax.JSON, YAML: syntax.YAML, TOML: syntax.TOML, Properties: syntax.Properties}
+
+// FormatOf returns the format that the extension of a file or path names:
+// .json, .yaml, .yml, .toml or .properties. For any other it returns "".
+func FormatOf(name string) Format {
+	format := Format(strings.ToLower(strings.TrimPrefix(path.Ext(name), ".")))
+	if format == "yml" {
+		return YAML
+	} else if _, known := languages[format]; known {
+		return format
+	}
+	return ""
+}
+
+func (f Format) check() error {
+	if _, known := languages[f]; !known && f != Raw {
+		return fmt.Errorf("%w: the format is %.20q; choose json, yaml, toml, properties or raw", recipes.ErrInvalid, f)
+	}
+	return nil
+}
+
+// A Version identifies one write of a document. Within one cluster's history a
+// later write has a greater version, even after a delete. Zero is no document.
+type Version int64
+
+// A Document is a configuration as text.
+type Document struct {
+	Data   []byte
+	Format Format
+	// Version is that of the write it was read from. Writes ignore it.
+	Version Version
+}
+
+// Exists reports whether the document was read from a node.
+func (d Document) Exists() bool { return d.Version != 0 }
+
+func (d Document) sameText(other Document) bool {
+	return d.Format == other.Format && bytes.Equal(d.Data, other.Data)
+}
+
+// Check reports whether the document is well formed and small enough to store.
+// A fault in its text is an [*Error].
+func (d Document) Check() error {
+	_, err := d.parse()
+	return err
+}
+
+// JSON returns the document as one line of JSON, without a line break.
+// Properties become one flat object of strings. A raw document becomes a
+// string or, if it is not UTF-8, {"base64":"..."}.
+func (d Document) JSON() ([]byte, error) {
+	tree, err := d.parse()
+	switch {
+	case err != nil:
+		return nil, err
+	case d.Format == JSON: // keeps the order of keys and every digit
+		text, _ := syntax.Text(d.Data)
+		tree = json.RawMessage(text)
+	case d.Format == Raw && utf8.Valid(d.Data):
+		tree = string(d.Data)
+	case d.Format == Raw:
+		tree = map[string][]byte{"base64": d.Data}
+	}
+	line, err := syntax.EncodeJSON(tree, "")
+	return bytes.TrimSuffix(line, []byte("\n")), d.explain(err)
+}
+
+func (d Document) checkEnvelope() error {
+	if len(d.Data) > backend.MaxValueSize {
+		return fmt.Errorf("%w: the document has %d bytes and the limit is %d; split it into a directory of documents",
+			recipes.ErrTooLarge, len(d.Data), backend.MaxValueSize)
+	}
+	return d.Format.check()
+}
+
+// parse returns no tree for a raw document.
+func (d Document) parse() (any, error) {
+	if err := d.checkEnvelope(); err != nil || d.Format == Raw {
+		return nil, err
+	}
+	tree, err := languages[d.Format].Parse(d.Data)
+	return tree, d.explain(err)
+}
+
+// explain makes an *Error of a fault in the document, and finds its line.
+func (d Document) explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	fault := Error{Err: err}
+	if cause, ok := errors.AsType[*syntax.Error](err); ok {
+		fault = Error{Line: cause.Line, Key: cause.Key, Err: cause.Err}
+	} else if cause, ok := err.(*Error); ok { //nolint:errorlint // a wrapped or joined one keeps all of its message
+		fault = *cause
+	}
+	if language, isText := languages[d.Format]; isText && fault.Line == 0 && fault.Key != "" {
+		fault.Line = language.Line(d.Data, fault.Key)
+	}
+	fault.Format = d.Format
+	return &fault
+}
+
+// An Error is a fault in a document: in its syntax, in how it fits the type, or
+// by a validator's judgement. It is also [recipes.ErrInvalid]. A validator may
+// return one with only Key and Err, to have the line found.
+type Error struct {
+	// Format is what the document was read as.
+	Format Format
+	// Line counts from 1. It is zero if the fault has no one place.
+	Line int
+	// Key is the setting at fault, such as "servers.0.port", if there is one.
+	Key string
+	Err error
+}
+
+func (e *Error) Error() string {
+	text := strings.TrimSpace("invalid " + string(e.Format))
+	if e.Line > 0 {
+		text += fmt.Sprintf(" at line %d", e.Line)
+	}
+	if e.Key != "" {
+		text += fmt.Sprintf(": %.200s", e.Key)
+	}
+	return fmt.Sprintf("%s: %v", text, e.Err)
+}
+
+func (e *Error) Unwrap() []error { return []error{e.Err, recipes.ErrInvalid} }
