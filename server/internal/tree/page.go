@@ -155,22 +155,25 @@ func (g generation) insertBelow(p *page, n node, rightmost bool) branch {
 // they were full. Adding the directory's greatest name leaves the left side
 // full, so that sequential nodes and restored snapshots waste no room.
 func insertOrSplit[T any](items []T, i int, v T, rightmost bool) (left, right []T) {
+	const half = pageSize / 2
 	switch {
 	case len(items) < pageSize:
 		if len(items) == cap(items) {
-			items = append(make([]T, 0, min(2*len(items)+1, pageSize)), items...)
+			items = withRoom(items)
 		}
 		return slices.Insert(items, i, v), nil
 	case rightmost && i == len(items):
 		return items, append(make([]T, 0, pageSize), v)
+	case i <= half:
+		return slices.Insert(withRoom(items[:half]), i, v), withRoom(items[half:])
 	}
-	const half = pageSize / 2
-	left, right = items[:half], append(make([]T, 0, pageSize), items[half:]...)
-	clear(items[half:])
-	if i <= half {
-		return slices.Insert(left, i, v), right
-	}
-	return left, slices.Insert(right, i-half, v)
+	return withRoom(items[:half]), slices.Insert(withRoom(items[half:]), i-half, v)
+}
+
+// withRoom copies items with a little room to grow. Many pages stay half full
+// for good, so doubling would waste a tenth of a large tree's memory.
+func withRoom[T any](items []T) []T {
+	return append(make([]T, 0, min(len(items)+len(items)/6+1, pageSize)), items...)
 }
 
 // remove deletes the node called name, which must be under root.
