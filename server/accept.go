@@ -47,7 +47,7 @@ func (s *Server) newConn(socket net.Conn, secure *tls.Config) *conn {
 	}
 	// A connection outlasts s.ctx by long enough for a stopping replica's last replies.
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
-	c.in, c.login, c.watcher.Owner = frame.NewReader(c.socket, s.budget), s.policy.NewLogin(c.ip), c
+	c.in, c.login, c.watcher.Owner = frame.NewReader(c.socket, s.staging), s.policy.NewLogin(c.ip), c
 	return c
 }
 

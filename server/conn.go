@@ -18,8 +18,11 @@ import (
 const (
 	// pauseOutputBytes of unsent output stop a connection's requests being read.
 	pauseOutputBytes = 256 << 10
-	// maxOutputBytes of it close the connection. Only events can pile up that far.
-	maxOutputBytes = 32 << 20
+	// What piles up beyond that, mostly events, is its backlog. It is closed at
+	// maxBacklog, or at minBacklog once the backlogs of all add up to maxTotalBacklog.
+	minBacklog      = 1 << 20
+	maxBacklog      = 32 << 20
+	maxTotalBacklog = 128 << 20
 	// keepOutputBytes is the largest output buffer that a connection holds on to.
 	keepOutputBytes = 64 << 10
 	// lingerTime is how long a closing connection has to take its last replies.
@@ -62,8 +65,9 @@ type conn struct {
 	pipeline pipeline
 	out      []byte // whole frames, waiting to be written
 	spare    []byte
-	flushing bool // some goroutine is writing, or is about to
-	stalled  bool // the reader waits on wake
+	backlog  int64 // in out, and in the write under way
+	flushing bool  // some goroutine is writing, or is about to
+	stalled  bool  // the reader waits on wake
 	closed   bool
 	traffic  Traffic
 	last     lastRequest
@@ -75,10 +79,9 @@ func (c *conn) serve() {
 		err = c.serveRequests()
 	}
 	c.close(err)
-	c.in.Close()
 	c.server.forget(c)
 	err = context.Cause(c.ctx)
-	if errors.As(err, &misuse{}) || errors.Is(err, frame.ErrTooLarge) || errors.Is(err, frame.ErrStalled) {
+	if errors.As(err, &misuse{}) || errors.Is(err, frame.ErrTooLarge) || errors.Is(err, frame.ErrStaging) {
 		c.server.warn("closed a connection", "client", c.socket.RemoteAddr(), "session", sessionID(c.session), "reason", err)
 	} else {
 		c.server.log.Debug("a connection ended", "client", c.socket.RemoteAddr(), "session", sessionID(c.session), "reason", err)
@@ -125,10 +128,11 @@ func (c *conn) flush() {
 	c.mu.Lock()
 	for len(c.out) > 0 {
 		c.writeOnce()
+		c.rouse() // a stream of events may keep this loop going for good
 	}
+	c.addBacklog(-c.backlog)
 	closed := c.closed
 	c.flushing = closed // nobody writes after the last flush
-	c.rouse()
 	c.mu.Unlock()
 	if closed {
 		c.socket.Close()
@@ -157,11 +161,12 @@ func (c *conn) flushReplies() {
 
 // writeOnce writes the output so far. It needs c.mu, and releases it meanwhile.
 func (c *conn) writeOnce() {
-	batch := c.out
+	batch, backlog := c.out, c.backlog
 	c.out, c.spare = c.spare, nil
 	c.mu.Unlock()
 	_, err := c.socket.Write(batch)
 	c.mu.Lock()
+	c.addBacklog(-backlog)
 	if err != nil {
 		c.closeLocked(err)
 		c.out = nil
@@ -187,20 +192,34 @@ func (c *conn) notify(event *tree.Event) {
 
 // queueEvent needs c.mu.
 func (c *conn) queueEvent(zxid int64, event wire.EventType, path string) {
-	if c.accepting() {
-		c.out = wire.AppendEvent(c.out, zxid, event, path)
-		c.traffic.Sent++
+	if c.closed {
+		return
 	}
+	before := len(c.out)
+	c.out = wire.AppendEvent(c.out, zxid, event, path)
+	c.traffic.Sent++
+	c.limitBacklog(before)
 }
 
-// accepting reports whether more output may be queued, and gives up on a client
-// that is too far behind. It needs c.mu.
-func (c *conn) accepting() bool {
-	if len(c.out) > maxOutputBytes && !c.closed {
+// limitBacklog follows output that could not wait for room, and gives up on a
+// client that is too far behind. It needs c.mu, and len(c.out) from before.
+func (c *conn) limitBacklog(before int) {
+	if before < pauseOutputBytes || c.closed {
+		return
+	}
+	c.addBacklog(int64(len(c.out) - before))
+	if c.backlog > maxBacklog || c.backlog > minBacklog && c.server.backlog.Load() > maxTotalBacklog {
 		c.out = nil
 		c.closeLocked(errSlowClient)
 	}
-	return !c.closed
+}
+
+// addBacklog needs c.mu.
+func (c *conn) addBacklog(bytes int64) {
+	if bytes != 0 {
+		c.backlog += bytes
+		c.server.backlog.Add(bytes)
+	}
 }
 
 // beginReply and endReply enclose the appending of a reply's body to c.out. They need c.mu.

@@ -37,15 +37,8 @@ const (
 // serveRequests reads and handles requests until the connection ends.
 func (c *conn) serveRequests() error {
 	s := c.server
-	touch := func() { s.liveness.Touch(c.session, time.Now()) }
 	for next := answered; ; {
-		c.flushReplies()
-		var err error
-		if next == blocked {
-			err = c.await()
-		} else {
-			err = c.awaitRequest(touch)
-		}
+		err := c.awaitRequest(next == blocked)
 		if err != nil {
 			return err
 		}
@@ -62,29 +55,32 @@ func (c *conn) serveRequests() error {
 	}
 }
 
-// awaitRequest waits until a whole request has arrived.
-func (c *conn) awaitRequest(progress func()) error {
+// awaitRequest sends the replies so far. It then waits until a whole request has
+// arrived, or until one that is blocked may be tried again.
+func (c *conn) awaitRequest(blocked bool) error {
 	if !c.term.Serving() {
 		// No leader times a read-only session out.
 		defer time.AfterFunc(c.timeout, func() { c.close(errSessionEnded) }).Stop()
 	}
+	if c.flushReplies(); blocked {
+		return c.await()
+	}
 	if _, err := c.in.Prefix(); err != nil {
 		return err
 	}
-	// A large request takes memory that all connections share. It must not sit on
-	// that while it waits for its own client to read earlier replies.
-	for c.in.Large() && c.stallIfBusy() {
+	// A large request stays in the socket until there is room to handle it.
+	for c.in.Large() && c.stallIfFull() {
 		if err := c.await(); err != nil {
 			return err
 		}
 	}
-	return c.in.Wait(c.ctx, c.server.cfg.MaxFrameBytes, progress)
+	return c.in.Wait(c.ctx, c.server.cfg.MaxFrameBytes)
 }
 
-func (c *conn) stallIfBusy() bool {
+func (c *conn) stallIfFull() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.stalled = c.flushing || c.full()
+	c.stalled = c.full()
 	return c.stalled
 }
 
@@ -132,6 +128,9 @@ func (c *conn) handleBatch(received time.Time) (last verdict) {
 		}
 		c.traffic.Received++
 		c.in.Discard()
+		if op == wire.OpGetEphemerals {
+			break // its work, unlike that of any other, can far exceed its bytes in and out
+		}
 	}
 	if replies > 0 {
 		c.answered(lastXid, lastOp, replies, received, time.Now())

@@ -67,7 +67,7 @@ func (c *conn) readHandshake() (request wire.ConnectRequest, err error) {
 	if !slices.ContainsFunc(prefix, func(b byte) bool { return b < 'a' || b > 'z' }) {
 		return request, c.answerWord(string(prefix))
 	}
-	if err := c.in.Wait(c.ctx, maxHandshakeBytes, nil); err != nil {
+	if err := c.in.Wait(c.ctx, maxHandshakeBytes); err != nil {
 		return request, err
 	}
 	payload, _ := c.in.Peek(maxHandshakeBytes)
@@ -197,7 +197,7 @@ func (c *conn) greetReadOnly(request *wire.ConnectRequest) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.term, c.greeting.ReadOnly = s.term, true
-	if c.accepting() {
+	if !c.closed {
 		c.finishHandshake(wire.OK)
 	}
 	return nil

@@ -62,7 +62,7 @@ func (p *pipeline) count(r *pending, sign int) {
 func (c *conn) complete(result *tree.Result, now time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !c.accepting() {
+	if c.closed {
 		return
 	}
 	p := c.pipeline.pop()
@@ -74,10 +74,12 @@ func (c *conn) complete(result *tree.Result, now time.Time) {
 		c.endReply(start, result.Code)
 	}
 	c.answered(p.xid, p.op, 1, p.received, now)
-	for c.pipeline.len() > 0 && !c.pipeline.queue[c.pipeline.head].logged && c.accepting() {
+	for c.pipeline.len() > 0 && !c.pipeline.queue[c.pipeline.head].logged && !c.closed {
 		p = c.pipeline.pop()
 		var r wire.Request
+		before := len(c.out)
 		c.answer(p.xid, &r, r.Decode(p.op, p.body))
+		c.limitBacklog(before) // others may have made the node larger than its estimate
 		c.answered(p.xid, p.op, 1, p.received, now)
 	}
 	c.rouse()

@@ -56,7 +56,7 @@ func (c *conn) reconfigure(received time.Time) error {
 	c.traffic.Received++
 	if code == wire.OK {
 		c.pipeline.push(pending{xid: xid, op: op, logged: true, received: received})
-	} else if c.accepting() {
+	} else if !c.closed {
 		c.endReply(c.beginReply(xid, s.tree.Zxid()), code)
 	}
 	c.mu.Unlock()

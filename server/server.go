@@ -22,6 +22,7 @@ import (
 	"net"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/conclave-go/conclave/server/internal/auth"
@@ -46,9 +47,10 @@ type Server struct {
 	readOnlyKey   string // signs the passwords of read-only sessions
 	plain, secure net.Listener
 	replica       *replica.Replica
-	budget        *frame.Budget
+	staging       *frame.Staging
 	liveness      *liveness.Tracker
 	watches       *watch.Table[*conn]
+	backlog       atomic.Int64  // the sum of every connection's
 	newDeadline   chan struct{} // tells the leader's expiry loop of a session that is due before its timer
 
 	// mu guards the fields below, and the pipeline and login of every connection.
@@ -106,7 +108,7 @@ func newServer(cfg Config) *Server {
 	s := &Server{
 		cfg: cfg, log: cfg.Logger, policy: cfg.policy(), features: cfg.features(),
 		started: time.Now(), readOnlyKey: rand.Text(), plain: cfg.Listener, secure: cfg.SecureListener,
-		budget: frame.NewBudget(cfg.MaxFrameBytes), liveness: liveness.New(), watches: watch.NewTable[*conn](cfg.MaxWatches),
+		staging: frame.NewStaging(cfg.DataDir), liveness: liveness.New(), watches: watch.NewTable[*conn](cfg.MaxWatches),
 		newDeadline: make(chan struct{}, 1), tree: tree.New(),
 		conns: map[uint64]*conn{}, bySession: map[int64]*conn{}, perIP: map[netip.Addr]int{},
 		done: make(chan struct{}),

@@ -3,16 +3,12 @@
 package frame
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"net"
-	"os"
-	"sync/atomic"
-	"time"
-
-	"golang.org/x/sync/semaphore"
+	"io"
 )
 
 const (
@@ -20,42 +16,23 @@ const (
 	// A connection's own buffer starts small and grows while reads fill it.
 	minBuffer = 1 << 10
 	maxBuffer = 32 << 10
-	// While others wait for the budget, a large frame must advance by minProgress
-	// in every progressWindow, or its connection is given up.
-	progressWindow = 500 * time.Millisecond
-	minProgress    = 8 << 10
 )
 
-var (
-	// ErrTooLarge reports a frame whose length is negative or over the limit.
-	ErrTooLarge = errors.New("frame too large")
-	// ErrStalled reports a large frame that stopped arriving while others needed its memory.
-	ErrStalled = errors.New("a large frame stalled while others waited")
-)
-
-// A Budget is the memory that a server's connections share for frames too large
-// for their own buffers.
-type Budget struct {
-	bytes   *semaphore.Weighted
-	waiting atomic.Int32
-}
-
-// NewBudget returns a budget that holds at least two frames of maxFrame bytes.
-func NewBudget(maxFrame int) *Budget {
-	return &Budget{bytes: semaphore.NewWeighted(int64(max(16<<20, 2*(maxFrame+headerSize))))}
-}
+// ErrTooLarge reports a frame whose length is negative or over the limit.
+var ErrTooLarge = errors.New("frame too large")
 
 // A Reader reads frames from one connection. It is not safe for concurrent use.
 type Reader struct {
-	conn       net.Conn
-	budget     *Budget
+	conn       io.Reader
+	staging    *Staging
 	buf        []byte
 	start, end int // of the bytes not yet discarded
-	borrowed   int // from the budget, while buf holds one large frame
 }
 
-// NewReader returns a Reader of conn. Call Close when done with it.
-func NewReader(conn net.Conn, budget *Budget) *Reader { return &Reader{conn: conn, budget: budget} }
+// NewReader returns a Reader of conn.
+func NewReader(conn io.Reader, staging *Staging) *Reader {
+	return &Reader{conn: conn, staging: staging}
+}
 
 // Prefix waits for the next four bytes and returns them without consuming them.
 func (r *Reader) Prefix() ([]byte, error) {
@@ -67,9 +44,8 @@ func (r *Reader) Prefix() ([]byte, error) {
 	return r.buf[r.start:][:headerSize], nil
 }
 
-// Wait blocks until Peek has a frame. It calls progress from time to time while
-// a large one is arriving.
-func (r *Reader) Wait(ctx context.Context, limit int, progress func()) error {
+// Wait blocks until Peek has a frame. Only closing the connection interrupts a read.
+func (r *Reader) Wait(ctx context.Context, limit int) error {
 	prefix, err := r.Prefix()
 	if err != nil {
 		return err
@@ -80,7 +56,9 @@ func (r *Reader) Wait(ctx context.Context, limit int, progress func()) error {
 	}
 	size := headerSize + int(length)
 	if r.end-r.start < size && size > maxBuffer {
-		return r.readLarge(ctx, size, progress)
+		whole, err := r.staging.receive(ctx, io.MultiReader(bytes.NewReader(r.buf[r.start:r.end]), r.conn), size)
+		r.buf, r.start, r.end = whole, 0, len(whole)
+		return err
 	}
 	for r.end-r.start < size && err == nil {
 		err = r.read(size)
@@ -105,17 +83,9 @@ func (r *Reader) Peek(limit int) ([]byte, bool) {
 // Discard drops the frame that Peek returned.
 func (r *Reader) Discard() {
 	r.start += headerSize + int(binary.BigEndian.Uint32(r.buf[r.start:]))
-	if r.borrowed > 0 {
-		r.Close()
+	if len(r.buf) > maxBuffer {
+		r.buf, r.start, r.end = nil, 0, 0
 	}
-}
-
-// Close returns the reader's memory.
-func (r *Reader) Close() {
-	if r.borrowed > 0 {
-		r.budget.bytes.Release(int64(r.borrowed))
-	}
-	r.buf, r.start, r.end, r.borrowed = nil, 0, 0, 0
 }
 
 // Large reports whether the next frame is too large for the connection's own
@@ -135,45 +105,6 @@ func (r *Reader) read(size int) error {
 	r.buf, r.start, r.end = buf, 0, copy(buf, r.buf[r.start:r.end])
 	n, err := r.conn.Read(r.buf[r.end:])
 	if r.end += n; n > 0 {
-		return nil
-	}
-	return err
-}
-
-func (r *Reader) readLarge(ctx context.Context, size int, progress func()) error {
-	if !r.budget.bytes.TryAcquire(int64(size)) {
-		r.budget.waiting.Add(1)
-		err := r.budget.bytes.Acquire(ctx, int64(size))
-		r.budget.waiting.Add(-1)
-		if err != nil {
-			return err
-		}
-	}
-	buf := make([]byte, size)
-	r.buf, r.start, r.end, r.borrowed = buf, 0, copy(buf, r.buf[r.start:r.end]), size
-	for r.end < size {
-		before := r.end
-		if err := r.readUntil(time.Now().Add(progressWindow)); err != nil {
-			return err
-		}
-		if r.end < size && r.end-before < minProgress && r.budget.waiting.Load() > 0 {
-			return ErrStalled
-		}
-		if r.end > before {
-			progress()
-		}
-	}
-	return r.conn.SetReadDeadline(time.Time{})
-}
-
-func (r *Reader) readUntil(deadline time.Time) error {
-	err := r.conn.SetReadDeadline(deadline)
-	for r.end < len(r.buf) && err == nil {
-		var n int
-		n, err = r.conn.Read(r.buf[r.end:])
-		r.end += n
-	}
-	if r.end == len(r.buf) || errors.Is(err, os.ErrDeadlineExceeded) {
 		return nil
 	}
 	return err
