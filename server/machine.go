@@ -133,7 +133,7 @@ func (m *machine) trackSession(result *tree.Result, origin *conn) {
 		if old := m.bySession[e.Session]; old != nil {
 			old.close(errSessionMoved)
 		}
-		if origin != nil {
+		if origin != nil && origin.session != 0 { // it may have closed before its answer
 			m.bySession[e.Session] = origin
 		}
 		m.renew(e.Session)

@@ -133,10 +133,15 @@ func (c *conn) findWatches(r *wire.Request) wire.Code {
 	if r.Op == wire.OpRemoveWatches {
 		find = c.server.watches.Remove
 	}
-	if !find(&c.watcher, r.Path, byType[r.Type]) {
-		return wire.NoWatcher
+	if find(&c.watcher, r.Path, byType[r.Type]) {
+		return wire.OK
 	}
-	return wire.OK
+	// That a watch is spent would tell that a hidden node has changed.
+	var n tree.Node
+	if c.server.tree.Lookup(r.Path, &n) && !n.ACL.Allows(&c.login.Caller, wire.PermRead) {
+		return wire.OK
+	}
+	return wire.NoWatcher
 }
 
 // restoreWatches sets again the watches of a client that has reconnected, and
@@ -153,6 +158,8 @@ func (c *conn) restoreWatches(xid int32, w *wire.SetWatches) {
 			exists := c.server.tree.Lookup(path, &n)
 			var missed wire.EventType
 			switch {
+			case exists && !n.ACL.Allows(&c.login.Caller, wire.PermRead):
+				// What was missed would tell of the node's Stat. The client may yet log in.
 			case !exists && list.existed:
 				missed = wire.NodeDeleted
 			case exists && !list.existed:
@@ -161,12 +168,11 @@ func (c *conn) restoreWatches(xid int32, w *wire.SetWatches) {
 				missed = wire.NodeDataChanged
 			case exists && list.kind == watch.Children && n.Stat().Pzxid > w.Zxid:
 				missed = wire.NodeChildrenChanged
-			default:
-				fits = fits && c.watch(path, list.kind)
-				continue
 			}
-			if !exists || n.ACL.Allows(&c.login.Caller, wire.PermRead) {
+			if missed != 0 {
 				c.queueEvent(-1, missed, path)
+			} else {
+				fits = fits && c.watch(path, list.kind)
 			}
 		}
 	}

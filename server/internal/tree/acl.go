@@ -32,13 +32,22 @@ type Caller struct {
 
 // An ACL is a node's access control list. Nodes with equal lists share one.
 type ACL struct {
-	encoded  string
-	entries  []wire.ACL
+	encoded string
+	entries []wire.ACL
+	// The entries are indexed, or a multi could check a long list for many seconds.
 	everyone wire.Perms // what world:anyone has
-	needs    Features   // the optional schemes that it names
-	hash     uint64
-	id       uint32
-	refs     int
+	named    map[wire.Identity]wire.Perms
+	networks []networkGrant
+
+	needs Features // the optional schemes that it names
+	hash  uint64
+	id    uint32
+	refs  int
+}
+
+type networkGrant struct {
+	netip.Prefix
+	perms wire.Perms
 }
 
 // Allows reports whether the caller has any of perms.
@@ -46,17 +55,20 @@ func (a *ACL) Allows(c *Caller, perms wire.Perms) bool {
 	if a.everyone&perms != 0 || c.Super {
 		return true
 	}
-	for _, entry := range a.entries {
-		if entry.Perms&perms == 0 {
-			continue
-		}
-		for _, id := range c.Identities {
-			if id.Scheme == entry.Scheme && (id.ID == entry.ID || id.Scheme == SchemeIP && inNetwork(id.ID, entry.ID)) {
-				return true
-			}
+	for _, id := range c.Identities {
+		if a.named[id]&perms != 0 || id.Scheme == SchemeIP && a.allowsAddress(id.ID, perms) {
+			return true
 		}
 	}
 	return false
+}
+
+func (a *ACL) allowsAddress(address string, perms wire.Perms) bool {
+	if len(a.networks) == 0 {
+		return false
+	}
+	addr, _ := netip.ParseAddr(address) // no network contains the zero Addr
+	return slices.ContainsFunc(a.networks, func(g networkGrant) bool { return g.perms&perms != 0 && g.Contains(addr) })
 }
 
 // AppendFor appends the list as the caller may see it: only an administrator
@@ -73,12 +85,6 @@ func (a *ACL) AppendFor(b []byte, c *Caller) []byte {
 		}
 	}
 	return wire.AppendACLs(b, masked)
-}
-
-func inNetwork(address, network string) bool {
-	addr, err := netip.ParseAddr(address)
-	prefix, ok := parseNetwork(network)
-	return err == nil && ok && prefix.Contains(addr)
 }
 
 // parseNetwork reads an address with an optional /bits.
@@ -119,11 +125,20 @@ func newACL(encoded []byte) (*ACL, bool) {
 		switch entry.Scheme {
 		case SchemeWorld:
 			a.everyone |= entry.Perms
+			continue
+		case SchemeIP:
+			network, _ := parseNetwork(entry.ID)
+			a.networks = append(a.networks, networkGrant{network, entry.Perms})
+			continue
 		case SchemeSASL:
 			a.needs |= FeatureSASL
 		case SchemeX509:
 			a.needs |= FeatureX509
 		}
+		if a.named == nil {
+			a.named = map[wire.Identity]wire.Perms{}
+		}
+		a.named[entry.Identity] |= entry.Perms
 	}
 	return a, d.Err() == nil && len(a.entries) > 0 && len(a.entries) <= MaxACLEntries
 }
