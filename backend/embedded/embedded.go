@@ -24,6 +24,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -37,6 +38,12 @@ func init() { backend.Register("embedded", newService) }
 type service struct {
 	backend.Service
 	release func() error
+	server  *shared
+}
+
+// Dial reaches the server's client port, for its four-letter words.
+func (s service) Dial(ctx context.Context, network, _ string) (net.Conn, error) {
+	return s.server.dial(ctx, network, address)
 }
 
 func (s service) Close() error { return errors.Join(s.Service.Close(), s.release()) }
@@ -63,7 +70,7 @@ func newService(ctx context.Context, cfg backend.Config) (backend.Service, error
 	if err != nil {
 		return nil, errors.Join(err, release())
 	}
-	return service{driver, release}, nil
+	return service{driver, release, shared}, nil
 }
 
 // A location is the name of a temporary server or the directory of a durable one.

@@ -26,10 +26,6 @@ func serviceURL(cmd *cobra.Command) string {
 
 // connect opens a client, which the caller closes.
 func connect(cmd *cobra.Command, options ...recipes.Option) (*recipes.Client, error) {
-	// An unset variable in a script must not send a command to another service.
-	if flag := cmd.Flags().Lookup("url"); flag != nil && flag.Changed && flag.Value.String() == "" {
-		return nil, usageErrorf("--url is empty")
-	}
 	return recipes.Connect(cmd.Context(), serviceURL(cmd), options...)
 }
 

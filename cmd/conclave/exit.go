@@ -44,6 +44,10 @@ func execute(ctx context.Context, root *cobra.Command) int {
 	status := exitUsage
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+		if url := cmd.Flags().Lookup("url"); url != nil && url.Changed && url.Value.String() == "" {
+			// An unset variable in a script must not send a command to another service.
+			err = errors.New("--url is empty")
+		}
 		if err == nil {
 			status = exitFailure
 		}

@@ -28,6 +28,7 @@ func newRootCommand() *cobra.Command {
 
 	addGroup(root, "Server and tools",
 		newServeCommand(),
+		newStatusCommand(),
 		newVersionCommand(),
 	)
 	return root
