@@ -1,38 +1,88 @@
 package main
 
 import (
+	"fmt"
 	"log/slog"
-	"path/filepath"
+	"net"
 
 	"github.com/spf13/cobra"
 
-	"github.com/conclave-go/conclave/server"
+	"github.com/conclave-go/conclave/internal/serve"
+	"github.com/conclave-go/conclave/internal/zoocfg"
 )
 
+type serveFlags struct {
+	dataDir, listen, http string
+	overrides             []string
+	members               int
+	check, logJSON        bool
+	logLevel              slog.Level
+}
+
 func newServeCommand() *cobra.Command {
-	var cfg server.Config
+	var f serveFlags
 	cmd := &cobra.Command{
-		Use:   "serve",
+		Use:   "serve [zoo.cfg]",
 		Short: "Run a server in the foreground, until SIGTERM or Ctrl-C",
-		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			if cfg.DataDir, err = filepath.Abs(cfg.DataDir); err != nil {
-				return err
-			}
-			cfg.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
-			s, err := server.Start(cmd.Context(), cfg)
-			if err != nil {
-				return err
-			}
-			cfg.Logger.Info("serving", "address", s.Addr(), "data", cfg.DataDir)
-			select {
-			case <-cmd.Context().Done():
-			case <-s.Done():
-			}
-			return s.Close()
-		},
+		Long: "Run a server in the foreground, until SIGTERM or Ctrl-C.\n\n" +
+			"With no file it listens on 127.0.0.1:2181 and keeps its data in ./conclave-data.\nFlags override the file.",
+		Example: "  conclave serve\n  conclave serve --members 3\n  conclave serve /etc/zookeeper/zoo.cfg -D extendedTypesEnabled=true",
+		Args:    cobra.MaximumNArgs(1),
+		RunE:    f.run,
 	}
-	cmd.Flags().StringVar(&cfg.DataDir, "data-dir", "conclave-data", "directory for the log and snapshots")
-	cmd.Flags().StringVar(&cfg.ClientAddress, "listen", "127.0.0.1:2181", "address that clients connect to")
+	flags := cmd.Flags()
+	flags.StringVar(&f.dataDir, "data-dir", "", "`directory` for the log and snapshots")
+	flags.StringVar(&f.listen, "listen", "", "`host:port` that clients connect to")
+	flags.StringVar(&f.http, "http", "", "`host:port` for /metrics, /healthz and /readyz")
+	flags.StringArrayVarP(&f.overrides, "set", "D", nil, "a `key=value` of zoo.cfg; may be repeated")
+	flags.IntVar(&f.members, "members", 0, "run an ensemble of this many members in one process, on consecutive ports")
+	flags.BoolVar(&f.check, "check", false, "check the configuration and exit")
+	flags.TextVar(&f.logLevel, "log-level", slog.LevelInfo, "least `level` to log: debug, info, warn or error")
+	flags.BoolVar(&f.logJSON, "log-json", false, "log in JSON")
 	return cmd
+}
+
+func (f *serveFlags) run(cmd *cobra.Command, args []string) error {
+	settings, err := f.settings(args)
+	if err != nil {
+		return err
+	}
+	options := &slog.HandlerOptions{Level: f.logLevel}
+	log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), options))
+	if f.logJSON {
+		log = slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), options))
+	}
+	switch {
+	case f.check:
+		return serve.Describe(settings, cmd.OutOrStdout(), log)
+	case cmd.Flags().Changed("members"):
+		return serve.RunEnsemble(cmd.Context(), settings, f.members, log)
+	}
+	return serve.Run(cmd.Context(), settings, log)
+}
+
+// settings turns the flags into the keys that they stand for.
+func (f *serveFlags) settings(args []string) (*zoocfg.Settings, error) {
+	keys := f.overrides
+	if f.dataDir != "" {
+		keys = append(keys, "dataDir="+f.dataDir)
+	}
+	if f.listen != "" {
+		host, port, err := net.SplitHostPort(f.listen)
+		if err != nil {
+			return nil, fmt.Errorf("--listen: %w", err)
+		}
+		keys = append(keys, "clientPortAddress="+host, "clientPort="+port)
+	}
+	if f.http != "" {
+		host, port, err := net.SplitHostPort(f.http)
+		if err != nil {
+			return nil, fmt.Errorf("--http: %w", err)
+		}
+		keys = append(keys, "admin.enableServer=true", "admin.serverAddress="+host, "admin.serverPort="+port)
+	}
+	if len(args) == 0 {
+		return zoocfg.Local(keys...)
+	}
+	return zoocfg.Load(args[0], keys...)
 }

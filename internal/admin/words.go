@@ -1,0 +1,178 @@
+// Package admin shows a server to its operators: by ZooKeeper's four-letter
+// words, and by HTTP routes for Prometheus and for health checks.
+package admin
+
+import (
+	"fmt"
+	"io"
+	"io/fs"
+	"math"
+	"net"
+	"os"
+	"path/filepath"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/conclave-go/conclave/server"
+)
+
+const notServing = "This ZooKeeper instance is not currently serving requests\n"
+
+// A query is one word being answered.
+type query struct {
+	io.Writer
+	server *server.Server
+	status server.Status
+}
+
+func (q query) printf(format string, args ...any) { fmt.Fprintf(q, format, args...) }
+
+// A word needs a quorum, or read-only mode, unless it is answered always.
+type word struct {
+	answer func(query)
+	always bool
+}
+
+var words = map[string]word{
+	"conf": {answer: query.conf},
+	"cons": {answer: query.cons},
+	"crst": {answer: func(q query) { q.reset("Connection") }},
+	"dirs": {answer: query.dirs},
+	"dump": {answer: query.dump},
+	"envi": {answer: query.envi, always: true},
+	"hash": {answer: func(q query) { q.printf("%#x: %d\n", q.status.Zxid, q.status.Digest) }},
+	"isro": {answer: query.isro, always: true},
+	"mntr": {answer: query.mntr},
+	"ruok": {answer: func(q query) { q.printf("imok") }, always: true},
+	"srst": {answer: func(q query) { q.reset("Server") }},
+	"srvr": {answer: func(q query) { q.summary(false) }},
+	"stat": {answer: func(q query) { q.summary(true) }},
+	"wchc": {answer: query.wchc},
+	"wchp": {answer: query.wchp},
+	"wchs": {answer: query.wchs},
+}
+
+// IsWord reports whether a server can answer name.
+func IsWord(name string) bool { return words[name].answer != nil }
+
+// Words returns a [server.Config.Words] that answers the listed words, or all if
+// the list has "*". As in ZooKeeper, srvr is always answered, and so is isro in
+// read-only mode, where clients use it to find a member that takes writes.
+func Words(whitelist ...string) func(*server.Server, string, io.Writer) {
+	return func(s *server.Server, name string, reply io.Writer) {
+		word, known := words[name]
+		if !known {
+			return
+		}
+		if !slices.Contains(whitelist, name) && !slices.Contains(whitelist, "*") && name != "srvr" && (name != "isro" || !s.Config().ReadOnlyMode) {
+			fmt.Fprintf(reply, "%s is not executed because it is not in the whitelist.\n", name)
+			return
+		}
+		q := query{reply, s, s.Status()}
+		if q.status.Mode == server.Looking && !word.always {
+			q.printf(notServing)
+			return
+		}
+		word.answer(q)
+	}
+}
+
+// version starts with the release of ZooKeeper whose protocol the server speaks,
+// which clients test. The date is in the only form that go-zookeeper parses.
+var version = sync.OnceValue(func() string {
+	built := time.Unix(0, 0)
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, setting := range info.Settings {
+			if at, err := time.Parse(time.RFC3339, setting.Value); setting.Key == "vcs.time" && err == nil {
+				built = at
+			}
+		}
+	}
+	return "3.9.0-conclave, built on " + built.UTC().Format("01/02/2006 15:04 MST")
+})
+
+func (q query) isro() {
+	switch q.status.Mode {
+	case server.Looking:
+		q.printf("null")
+	case server.ReadOnly:
+		q.printf("ro")
+	default:
+		q.printf("rw")
+	}
+}
+
+func meanMillis(t server.Traffic) float64 {
+	return math.Round(float64(t.TotalLatency)/float64(max(t.Answered, 1))/100) / 1e4
+}
+
+func (q query) summary(withClients bool) {
+	s := q.status
+	q.printf("Zookeeper version: %s\n", version())
+	if withClients {
+		q.printf("Clients:\n")
+		for _, c := range q.server.Connections() {
+			q.printf("%s)\n", briefly(c))
+		}
+		q.printf("\n")
+	}
+	q.printf("Latency min/avg/max: %d/%.4f/%d\n", s.MinLatency.Milliseconds(), meanMillis(s.Traffic), s.MaxLatency.Milliseconds())
+	q.printf("Received: %d\nSent: %d\nConnections: %d\nOutstanding: %d\n", s.Received, s.Sent, s.Connections, s.Pending)
+	q.printf("Zxid: %#x\nMode: %s\nNode count: %d\n", s.Zxid, s.Mode, s.Nodes)
+}
+
+func (q query) reset(what string) {
+	q.server.ResetTraffic()
+	q.printf("%s stats reset.\n", what)
+}
+
+func (q query) envi() {
+	host, _ := os.Hostname()
+	q.printf("Environment:\nzookeeper.version=%s\nhost.name=%s\n", version(), host)
+	q.printf("go.version=%s\nos.name=%s\nos.arch=%s\n", runtime.Version(), runtime.GOOS, runtime.GOARCH)
+}
+
+func port(addr net.Addr) int {
+	if tcp, ok := addr.(*net.TCPAddr); ok {
+		return tcp.Port
+	}
+	return -1
+}
+
+func (q query) conf() {
+	c := q.server.Config()
+	plain := q.server.Addr()
+	if c.Listener == nil && c.ClientAddress == "" {
+		plain = nil
+	}
+	q.printf("clientPort=%d\nsecureClientPort=%d\n", port(plain), port(q.server.SecureAddr()))
+	q.printf("dataDir=%s\ndataLogDir=%[1]s\ntickTime=%d\n", c.DataDir, c.TickTime.Milliseconds())
+	q.printf("maxClientCnxns=%d\n", max(c.MaxConnectionsPerIP, 0))
+	q.printf("minSessionTimeout=%d\nmaxSessionTimeout=%d\n", c.MinSessionTimeout.Milliseconds(), c.MaxSessionTimeout.Milliseconds())
+	q.printf("serverId=%d\n", c.ID)
+	if len(q.status.Members) > 0 {
+		q.printf("membership: \n")
+		for _, m := range q.status.Members {
+			q.printf("%s\n", m)
+		}
+		q.printf("version=%x", q.status.MembersVersion)
+	}
+}
+
+func (q query) dirs() { q.printf("datadir_size: %d\nlogdir_size: %[1]d\n", diskBytes(q.server)) }
+
+// diskBytes passes over files that are purged while it counts.
+func diskBytes(s *server.Server) (total int64) {
+	_ = filepath.WalkDir(s.Config().DataDir+string(filepath.Separator), func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			if info, err := entry.Info(); err == nil {
+				total += info.Size()
+			}
+		}
+		return nil
+	})
+	return total
+}

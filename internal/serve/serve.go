@@ -1,0 +1,112 @@
+// Package serve runs servers in the foreground, for the serve command.
+package serve
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/conclave-go/conclave/internal/admin"
+	"github.com/conclave-go/conclave/internal/zoocfg"
+	"github.com/conclave-go/conclave/server"
+)
+
+const (
+	httpTimeout     = 30 * time.Second
+	httpHeaderBytes = 16 << 10
+)
+
+// Run serves until ctx ends, which is no error, or the server fails.
+func Run(ctx context.Context, settings *zoocfg.Settings, log *slog.Logger) error {
+	report(settings, log)
+	m, err := start(ctx, *settings, log)
+	if err != nil {
+		return unlessStopped(ctx, err)
+	}
+	select {
+	case <-ctx.Done():
+	case <-m.Done():
+	}
+	return m.stop()
+}
+
+// unlessStopped drops the error of a start that was only interrupted.
+func unlessStopped(ctx context.Context, err error) error {
+	if ctx.Err() != nil && (errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx))) {
+		return nil
+	}
+	return err
+}
+
+func report(settings *zoocfg.Settings, log *slog.Logger) {
+	for _, warning := range settings.Warnings {
+		log.Warn(warning)
+	}
+	if len(settings.Ignored) > 0 {
+		log.Info("these keys have nothing to tune in this server", "keys", strings.Join(settings.Ignored, ","))
+	}
+	if c := settings.Server; len(c.Members) > 1 && c.PeerTLS == nil && c.PeerSecret == "" {
+		log.Warn("whoever reaches the peer port can act as a member: set conclave.peerSecretPath or sslQuorum")
+	}
+}
+
+// A member is a server with its HTTP routes.
+type member struct {
+	*server.Server
+	log     *slog.Logger
+	http    *http.Server
+	serving sync.WaitGroup
+}
+
+func start(ctx context.Context, settings zoocfg.Settings, log *slog.Logger) (m *member, err error) {
+	cfg := settings.Server
+	cfg.Logger, cfg.Words = log, admin.Words(settings.Words...)
+	if settings.PeerListenAddress != "" {
+		if cfg.PeerListener, err = listen(ctx, settings.PeerListenAddress); err != nil {
+			return nil, fmt.Errorf("listen for members: %w", err)
+		}
+	}
+	m = &member{log: log}
+	if m.Server, err = server.Start(ctx, cfg); err != nil {
+		return nil, err
+	}
+	m.http = &http.Server{
+		Handler: admin.Handler(m.Server), ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+		ReadTimeout: httpTimeout, WriteTimeout: httpTimeout, MaxHeaderBytes: httpHeaderBytes,
+	}
+	facts := []any{"address", m.Addr().String()}
+	if secure := m.SecureAddr(); secure != nil {
+		facts = append(facts, "tls", secure.String())
+	}
+	for _, address := range settings.HTTPAddresses {
+		l, err := listen(ctx, address)
+		if err != nil {
+			return nil, errors.Join(fmt.Errorf("listen for HTTP: %w", err), m.stop())
+		}
+		facts = append(facts, "http", l.Addr().String())
+		m.serving.Go(func() {
+			if err := m.http.Serve(l); !errors.Is(err, http.ErrServerClosed) {
+				log.Error("the HTTP routes have stopped", "error", err)
+			}
+		})
+	}
+	log.Info("serving", append(facts, "data", cfg.DataDir)...)
+	return m, nil
+}
+
+func listen(ctx context.Context, address string) (net.Listener, error) {
+	return new(net.ListenConfig).Listen(ctx, "tcp", address)
+}
+
+func (m *member) stop() error {
+	err := errors.Join(m.Close(), m.http.Close())
+	m.serving.Wait()
+	m.log.Info("stopped")
+	return err
+}
