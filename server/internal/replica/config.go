@@ -1,13 +1,18 @@
 package replica
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
+	"errors"
+	"fmt"
 	"log/slog"
 	"net"
+	"slices"
 	"time"
 
 	"github.com/conclave-go/conclave/server/internal/vfs"
+	"github.com/conclave-go/conclave/server/internal/zab"
 )
 
 // Config describes one member. Only Dir is required.
@@ -48,3 +53,38 @@ type Config struct {
 	// Logger is silent by default.
 	Logger *slog.Logger
 }
+
+func (c Config) withDefaults() Config {
+	if c.FS == nil {
+		c.FS = vfs.OS{NoSync: c.NoSync}
+	}
+	if len(c.Members) == 0 {
+		c.Members = []Member{{ID: c.ID}}
+	}
+	if c.Dial == nil {
+		c.Dial = func(ctx context.Context, addr string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "tcp", addr)
+		}
+	}
+	c.PeerTimeout = cmp.Or(c.PeerTimeout, 2*time.Second)
+	c.DiskTimeout = cmp.Or(c.DiskTimeout, 5*c.PeerTimeout)
+	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
+	return c
+}
+
+func (c *Config) check() error {
+	switch {
+	case c.Dir == "":
+		return errors.New("no data directory is set")
+	case c.SnapshotBytes < 0 || c.KeepSnapshots < 0:
+		return errors.New("the size of log between snapshots, and the number kept, cannot be negative")
+	case c.tickInterval() < time.Millisecond || c.DiskTimeout < c.tickInterval():
+		return fmt.Errorf("the peer timeout (%v) must be 10ms or more, and the disk timeout (%v) a tenth of it or more",
+			c.PeerTimeout, c.DiskTimeout)
+	case !slices.ContainsFunc(c.Members, func(m Member) bool { return m.ID == c.ID }):
+		return fmt.Errorf("%w: this is member %d, which is not listed", zab.ErrBadMembers, c.ID)
+	}
+	return zab.CheckMembers(c.Members)
+}
+
+func (c *Config) tickInterval() time.Duration { return c.PeerTimeout / ticksPerPeerTimeout }

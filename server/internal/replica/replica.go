@@ -1,43 +1,211 @@
 package replica
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/conclave-go/conclave/server/internal/storage"
+	"github.com/conclave-go/conclave/server/internal/zab"
 )
 
-// Replica is one running member.
-type Replica struct{}
+// Replica is one running member. One goroutine writes the log, one applies it, and each link has one
+// to read and one to write. They meet in the zab.Node, under one lock that is never held for I/O.
+type Replica struct {
+	cfg     Config
+	machine StateMachine
+	store   *storage.Store
+	network *network // nil for a member that no peer can reach
+
+	mu   sync.Mutex
+	node *zab.Node
+	// The conditions are signalled by notify. Whoever waits for something rarer waits on changed.
+	hasWrites, hasEvents, changed sync.Cond
+
+	links        []*link
+	confirms     map[uint64]confirmation
+	lastConfirm  uint64
+	snapshotting bool
+	closing      bool
+	stopped      bool
+	err          error
+
+	ctx      context.Context // ends when stopped is set
+	cancel   context.CancelFunc
+	routines sync.WaitGroup
+	close    func() error
+}
+
+const (
+	ticksPerPeerTimeout = 10
+	retainBytes         = 16 << 20
+	lagBytes            = 512 << 20
+)
 
 // Open locks the directory, rebuilds machine from it, and joins the ensemble in the background.
-func Open(Config, StateMachine) (*Replica, error) { return nil, errors.ErrUnsupported }
-
-// Propose submits a request, and waits only while the queues are full.
-func (r *Replica) Propose(ctx context.Context, term Term, tag uint64, request []byte) error {
-	return ErrNotServing
+func Open(cfg Config, machine StateMachine) (*Replica, error) {
+	r := &Replica{cfg: cfg.withDefaults(), machine: machine, confirms: map[uint64]confirmation{}}
+	r.hasWrites.L, r.hasEvents.L, r.changed.L = &r.mu, &r.mu, &r.mu
+	if err := r.open(); err != nil {
+		if r.store != nil {
+			err = errors.Join(err, r.store.Close())
+		}
+		if cfg.Listener != nil {
+			cfg.Listener.Close()
+		}
+		return nil, err
+	}
+	r.ctx, r.cancel = context.WithCancel(context.Background())
+	r.close = sync.OnceValue(r.shutDown)
+	r.routines.Go(r.writeLog)
+	r.routines.Go(r.applyEvents)
+	if r.network != nil {
+		r.routines.Go(r.acceptPeers)
+		r.routines.Go(r.tick)
+	}
+	return r, nil
 }
 
-// Sync submits a barrier.
-func (r *Replica) Sync(ctx context.Context, term Term, tag uint64) error { return ErrNotServing }
-
-// Confirm is Sync that waits for the barrier to be applied.
-func (r *Replica) Confirm(ctx context.Context, term Term) error { return ErrNotServing }
-
-// Reconfigure submits a change of members.
-func (r *Replica) Reconfigure(ctx context.Context, term Term, tag uint64, ifVersion Zxid, members []Member) error {
-	return ErrNotServing
+func (r *Replica) open() (err error) {
+	cfg := &r.cfg
+	if err := cfg.check(); err != nil {
+		return err
+	}
+	r.store, err = storage.Open(cfg.FS, cfg.Dir, storage.Options{
+		SnapshotBytes: cfg.SnapshotBytes, KeepSnapshots: cfg.KeepSnapshots, Logger: cfg.Logger,
+	})
+	if err != nil {
+		return err
+	}
+	recovered, err := r.store.Recover(r.machine)
+	if err != nil {
+		return err
+	}
+	r.node = zab.New(zab.Config{
+		ID: cfg.ID, Members: cfg.Members,
+		PeerTicks: ticksPerPeerTimeout, DiskTicks: int(cfg.DiskTimeout / cfg.tickInterval()),
+		RetainBytes: retainBytes, LagBytes: lagBytes, Ensemble: rand.Uint64(),
+		Now: func() int64 { return time.Now().UnixMilli() }, Stamp: r.machine.Stamp, Heard: r.machine.Heard,
+	}, recovered)
+	r.network, err = newNetwork(cfg, r.node.Known())
+	return err
 }
 
-// Tell sends a note to the leader's Heard. It never waits.
-func (r *Replica) Tell(term Term, note []byte) error { return ErrNotServing }
+// notify wakes whoever has work. It follows every input to the node, under the same hold of the lock.
+func (r *Replica) notify() {
+	for _, drop := range r.node.TakeDrops() {
+		r.unlink(r.link(drop.Peer), drop.Reason)
+	}
+	if err := r.node.Err(); err != nil {
+		r.stop(err)
+	}
+	for _, l := range r.links {
+		if r.node.HasMessages(l.Peer.ID) {
+			l.hasMessages.Signal()
+		}
+	}
+	if r.node.HasWrites() {
+		r.hasWrites.Signal()
+	}
+	if r.node.HasEvents() {
+		r.hasEvents.Signal()
+	}
+	r.changed.Broadcast()
+}
+
+// await waits, with the lock held, until ready reports true or the member stops.
+func (r *Replica) await(ctx context.Context, ready func() bool) error {
+	if r.stopped || ready() {
+		return nil
+	}
+	defer context.AfterFunc(ctx, func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.changed.Broadcast()
+	})()
+	for !r.stopped && !ready() {
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		r.changed.Wait()
+	}
+	return nil
+}
+
+// stop tells every goroutine to end. The lock is held.
+func (r *Replica) stop(cause error) {
+	r.err = cmp.Or(r.err, cause)
+	if r.stopped {
+		return
+	}
+	r.stopped = true
+	r.cancel()
+	if r.network != nil {
+		r.network.listener.Close()
+	}
+	for _, l := range slices.Clone(r.links) {
+		r.unlink(l, nil)
+	}
+	r.hasWrites.Signal()
+	r.hasEvents.Signal()
+	r.changed.Broadcast()
+}
+
+func (r *Replica) fail(cause error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.stop(cause)
+}
 
 // Status returns the member's view of the ensemble.
-func (r *Replica) Status() Status { return Status{} }
+func (r *Replica) Status() Status {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	status := r.node.Status()
+	if r.stopped {
+		status.State, status.Peers = State{Leader: zab.None}, nil
+	}
+	return status
+}
 
 // Done is closed when the member stops, by Close or by a failure.
-func (r *Replica) Done() <-chan struct{} { return nil }
+func (r *Replica) Done() <-chan struct{} { return r.ctx.Done() }
 
 // Err returns the failure that stopped the member, if any.
-func (r *Replica) Err() error { return nil }
+func (r *Replica) Err() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.err
+}
 
-// Close hands over leadership and stops the member.
-func (r *Replica) Close() error { return nil }
+// Close lets what was submitted commit and hands over leadership, for PeerTimeout at most, and then
+// stops the member. It must be called after a failure too, and returns what Err would.
+func (r *Replica) Close() error { return r.close() }
+
+func (r *Replica) shutDown() error {
+	ctx, cancel := context.WithTimeout(context.Background(), r.cfg.PeerTimeout)
+	defer cancel()
+	r.mu.Lock()
+	r.closing = true
+	r.node.Leave()
+	r.notify()
+	_ = r.await(ctx, func() bool { // whatever is left is as after a crash
+		return r.node.Left() && r.node.Status().InFlight == 0 && !r.node.HasEvents()
+	})
+	r.stop(nil)
+	r.mu.Unlock()
+	r.routines.Wait()
+
+	r.mu.Lock()
+	failed, last := r.err != nil, r.node.LastWrite()
+	r.mu.Unlock()
+	if !failed {
+		r.fail(r.store.Write(last))
+	}
+	r.fail(r.store.Close())
+	return r.Err()
+}

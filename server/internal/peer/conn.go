@@ -1,0 +1,108 @@
+// Package peer carries the replication protocol between members: who may connect, and how messages
+// are framed.
+package peer
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"net"
+	"time"
+
+	"github.com/conclave-go/conclave/server/internal/zab"
+)
+
+// A frame is the message's length and its CRC-32C, as little-endian 32-bit numbers, then the message.
+// TCP's own checksum is too weak for bytes that go on to a log.
+const headerBytes = 8
+
+const (
+	bufferBytes = 64 << 10
+	// A write gets the link's timeout, and a second more for every slowestBytesPerSecond.
+	slowestBytesPerSecond = 256 << 10
+	maxIdleBufferBytes    = 2 << 20
+)
+
+var (
+	castagnoli  = crc32.MakeTable(crc32.Castagnoli)
+	errChecksum = errors.New("a message from the peer fails its checksum")
+)
+
+// Conn is a link to a peer that has said who it is. One goroutine may send while another receives.
+type Conn struct {
+	// Peer is the other end's greeting.
+	Peer Hello
+
+	socket  net.Conn // beneath any TLS, whose own Close may wait for the peer
+	stream  net.Conn
+	timeout time.Duration
+	in      *bufio.Reader
+	out     []byte
+}
+
+// Send writes messages in one write.
+func (c *Conn) Send(messages []zab.Message) error {
+	b := c.out[:0]
+	for i := range messages {
+		start := len(b)
+		b = messages[i].Append(append(b, make([]byte, headerBytes)...))
+		body := b[start+headerBytes:]
+		binary.LittleEndian.PutUint32(b[start:], uint32(len(body)))
+		binary.LittleEndian.PutUint32(b[start+4:], crc32.Checksum(body, castagnoli))
+	}
+	if cap(b) <= maxIdleBufferBytes {
+		c.out = b
+	}
+	allowed := c.timeout + time.Duration(len(b)/slowestBytesPerSecond)*time.Second
+	if err := c.stream.SetWriteDeadline(time.Now().Add(allowed)); err != nil {
+		return err
+	}
+	_, err := c.stream.Write(b)
+	return err
+}
+
+// Receive waits for a message, and appends it to buf with any others that have already arrived.
+func (c *Conn) Receive(buf []zab.Message) ([]zab.Message, error) {
+	for more := true; more; more = c.buffered() {
+		m, err := readMessage(c.in)
+		if err != nil {
+			return buf, err
+		}
+		buf = append(buf, m)
+	}
+	return buf, nil
+}
+
+func (c *Conn) buffered() bool {
+	if c.in.Buffered() < headerBytes {
+		return false
+	}
+	header, _ := c.in.Peek(headerBytes) // cannot fail: the bytes are buffered
+	return int64(c.in.Buffered()-headerBytes) >= int64(binary.LittleEndian.Uint32(header))
+}
+
+func readMessage(in *bufio.Reader) (zab.Message, error) {
+	header, err := in.Peek(headerBytes)
+	if err != nil {
+		return zab.Message{}, err
+	}
+	length, checksum := binary.LittleEndian.Uint32(header), binary.LittleEndian.Uint32(header[4:])
+	if length > zab.MaxMessageBytes {
+		return zab.Message{}, fmt.Errorf("a message from the peer has %d bytes, and the limit is %d", length, zab.MaxMessageBytes)
+	}
+	_, _ = in.Discard(headerBytes) // cannot fail: the bytes are buffered
+	body := make([]byte, length)   // which the message's entries keep
+	if _, err := io.ReadFull(in, body); err != nil {
+		return zab.Message{}, err
+	}
+	if crc32.Checksum(body, castagnoli) != checksum {
+		return zab.Message{}, errChecksum
+	}
+	return zab.DecodeMessage(body)
+}
+
+// Close breaks the link, and never waits.
+func (c *Conn) Close() { _ = c.socket.Close() }

@@ -1,0 +1,71 @@
+package replica
+
+import (
+	"fmt"
+
+	"github.com/conclave-go/conclave/server/internal/zab"
+)
+
+// applyEvents is the only caller of the state machine's ordered methods.
+func (r *Replica) applyEvents() {
+	var events []zab.Event
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for !r.stopped {
+		if events = r.node.TakeEvents(events[:0]); len(events) == 0 {
+			r.hasEvents.Wait()
+			continue
+		}
+		r.changed.Broadcast()
+		r.mu.Unlock()
+		var err error
+		for i := 0; i < len(events) && err == nil; i++ {
+			err = r.carryOut(&events[i])
+		}
+		r.mu.Lock()
+		if err != nil {
+			r.stop(err)
+			return
+		}
+		r.settleConfirms(events)
+		clear(events)
+	}
+}
+
+func (r *Replica) carryOut(e *zab.Event) error {
+	switch e.Kind {
+	case zab.EventApply:
+		r.machine.Apply(e.Entries)
+	case zab.EventChanged:
+		if e.State.Serving() {
+			r.cfg.Logger.Info("serving", "role", e.State.Role.String(), "leader", int64(e.State.Leader), "epoch", e.State.Epoch)
+		} else {
+			r.cfg.Logger.Info("not serving")
+		}
+		r.machine.Changed(e.State)
+	case zab.EventDigest:
+		digest := r.machine.Digest()
+		r.step(func() { r.node.Digested(e.Zxid, digest) })
+	case zab.EventSnapshot:
+		at, view := e.Zxid, r.machine.Snapshot()
+		r.routines.Go(func() { r.saveSnapshot(at, view) })
+	case zab.EventTransfer:
+		transfer, view := e.Transfer, r.machine.Snapshot()
+		r.routines.Go(func() { r.sendSnapshot(transfer, view) })
+	case zab.EventRestore:
+		if err := r.store.LoadSnapshot(e.Zxid, r.machine); err != nil {
+			return fmt.Errorf("load the leader's snapshot: %w", err)
+		}
+		r.cfg.Logger.Info("installed the leader's snapshot", "zxid", e.Zxid.String())
+		r.step(r.node.Restored)
+	}
+	return nil
+}
+
+// step gives the node an input.
+func (r *Replica) step(input func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	input()
+	r.notify()
+}

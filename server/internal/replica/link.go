@@ -1,0 +1,118 @@
+package replica
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/conclave-go/conclave/server/internal/peer"
+	"github.com/conclave-go/conclave/server/internal/zab"
+)
+
+// link is the one connection to a peer.
+type link struct {
+	*peer.Conn
+	dialler     ID
+	hasMessages sync.Cond
+	closed      bool
+}
+
+func (r *Replica) link(id ID) *link {
+	for _, l := range r.links {
+		if l.Peer.ID == id {
+			return l
+		}
+	}
+	return nil
+}
+
+// attach puts a connection to use. Members dial each other, so that either can heal a link at once;
+// when both do, both keep the connection that the higher ID opened.
+func (r *Replica) attach(conn *peer.Conn, dialler ID) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	id := conn.Peer.ID
+	old := r.link(id)
+	switch {
+	case r.stopped, old != nil && old.Peer.Incarnation == conn.Peer.Incarnation && old.dialler > dialler:
+		conn.Close()
+		return nil
+	case old == nil && len(r.links) >= 2*zab.MaxMembers:
+		conn.Close()
+		return fmt.Errorf("member %d would be link %d, which is over the limit", id, len(r.links)+1)
+	}
+	r.unlink(old, nil)
+	l := &link{Conn: conn, dialler: dialler}
+	l.hasMessages.L = &r.mu
+	r.links = append(r.links, l)
+	r.node.LinkUp(id)
+	r.notify()
+	r.routines.Go(func() { r.receive(l) })
+	r.routines.Go(func() { r.send(l) })
+	return nil
+}
+
+// unlink closes a link, without telling the node.
+func (r *Replica) unlink(l *link, reason error) {
+	if l == nil || l.closed {
+		return
+	}
+	l.closed = true
+	r.links = slices.DeleteFunc(r.links, func(other *link) bool { return other == l })
+	l.Close()
+	l.hasMessages.Signal()
+	if reason != nil {
+		r.routines.Go(func() { r.network.complain("lost the link to a peer", l.Peer.ID, reason) })
+	}
+}
+
+func (r *Replica) broke(l *link, reason error) {
+	if !l.closed {
+		r.unlink(l, reason)
+		r.node.LinkDown(l.Peer.ID)
+		r.notify()
+	}
+}
+
+func (r *Replica) receive(l *link) {
+	var messages []zab.Message
+	for open := true; open; {
+		var err error
+		messages, err = l.Receive(messages[:0])
+		r.mu.Lock()
+		for i := 0; i < len(messages) && !l.closed; i++ {
+			r.node.Step(l.Peer.ID, &messages[i])
+			r.notify()
+		}
+		if err != nil {
+			r.broke(l, err)
+		}
+		for !l.closed && r.node.Swamped() {
+			r.changed.Wait()
+		}
+		open = !l.closed
+		r.mu.Unlock()
+		clear(messages)
+	}
+}
+
+func (r *Replica) send(l *link) {
+	var messages []zab.Message
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for !l.closed {
+		if !r.node.HasMessages(l.Peer.ID) {
+			l.hasMessages.Wait()
+			continue
+		}
+		messages = r.node.TakeMessages(l.Peer.ID, messages[:0])
+		r.notify()
+		r.mu.Unlock()
+		err := l.Send(messages)
+		clear(messages)
+		r.mu.Lock()
+		if err != nil {
+			r.broke(l, err)
+		}
+	}
+}

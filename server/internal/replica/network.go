@@ -1,0 +1,179 @@
+package replica
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"math/rand/v2"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/conclave-go/conclave/server/internal/peer"
+	"github.com/conclave-go/conclave/server/internal/zab"
+)
+
+const (
+	// maxHandshakes limits the connections that have yet to say who they are.
+	maxHandshakes = 256
+	// complaintInterval limits what is logged about one peer, which is dialled on every tick.
+	complaintInterval = 10 * time.Second
+)
+
+// network is what a member needs to make links.
+type network struct {
+	listener    net.Listener
+	greeter     peer.Greeter
+	incarnation uint64
+	dialling    map[ID]bool // under the Replica's lock
+	log         *slog.Logger
+
+	mu         sync.Mutex
+	complained map[ID]time.Time
+}
+
+// newNetwork returns nil for a member with no address.
+func newNetwork(cfg *Config, known []Member) (*network, error) {
+	security, err := peer.Security(cfg.TLS, cfg.Secret)
+	if err != nil {
+		return nil, err
+	}
+	listener := cfg.Listener
+	if listener == nil {
+		addr := known[slices.IndexFunc(known, func(m Member) bool { return m.ID == cfg.ID })].Addr
+		if addr == "" && len(known) > 1 {
+			return nil, fmt.Errorf("%s belongs to an ensemble, and the configuration names no member of it", cfg.Dir)
+		}
+		if addr == "" {
+			return nil, nil
+		}
+		if listener, err = net.Listen("tcp", addr); err != nil {
+			return nil, fmt.Errorf("listen for peers: %w", err)
+		}
+	}
+	return &network{
+		listener: listener, greeter: peer.Greeter{TLS: security, Timeout: cfg.PeerTimeout}, incarnation: rand.Uint64(),
+		dialling: map[ID]bool{}, log: cfg.Logger, complained: map[ID]time.Time{},
+	}, nil
+}
+
+func (n *network) complain(message string, id ID, cause error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for about, at := range n.complained {
+		if time.Since(at) >= complaintInterval {
+			delete(n.complained, about)
+		}
+	}
+	if _, recently := n.complained[id]; recently {
+		return
+	}
+	n.complained[id] = time.Now()
+	if id == zab.None {
+		n.log.Warn(message, "error", cause)
+	} else {
+		n.log.Warn(message, "peer", int64(id), "error", cause)
+	}
+}
+
+// tick is the protocol's clock, and dials every member to which there is no link.
+func (r *Replica) tick() {
+	ticker := time.NewTicker(r.cfg.tickInterval())
+	defer ticker.Stop()
+	for {
+		r.mu.Lock()
+		for _, m := range r.node.Known() {
+			if m.ID != r.cfg.ID && m.Addr != "" && r.link(m.ID) == nil && !r.network.dialling[m.ID] {
+				r.network.dialling[m.ID] = true
+				r.routines.Go(func() { r.dialPeer(m) })
+			}
+		}
+		r.mu.Unlock()
+		select {
+		case <-ticker.C:
+			r.step(r.node.Tick)
+		case <-r.Done():
+			return
+		}
+	}
+}
+
+func (r *Replica) hello() peer.Hello {
+	return peer.Hello{ID: r.cfg.ID, Ensemble: r.node.Ensemble(), Incarnation: r.network.incarnation}
+}
+
+func (r *Replica) dialPeer(m Member) {
+	if err := r.connect(m); err != nil && r.ctx.Err() == nil {
+		r.network.complain("cannot reach a peer", m.ID, err)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.network.dialling, m.ID)
+}
+
+func (r *Replica) connect(m Member) error {
+	ctx, cancel := context.WithTimeout(r.ctx, r.cfg.PeerTimeout)
+	defer cancel()
+	raw, err := r.cfg.Dial(ctx, m.Addr)
+	if err != nil {
+		return err
+	}
+	r.mu.Lock()
+	self, linked := r.hello(), r.link(m.ID) != nil
+	r.mu.Unlock()
+	if linked {
+		return raw.Close() // the peer was quicker
+	}
+	conn, err := r.network.greeter.Dialled(r.ctx, raw, self, m)
+	if err != nil {
+		return err
+	}
+	return r.attach(conn, r.cfg.ID)
+}
+
+func (r *Replica) acceptPeers() {
+	handshakes := make(chan struct{}, maxHandshakes)
+	for {
+		raw, err := r.network.listener.Accept()
+		switch {
+		case err == nil:
+		case r.ctx.Err() != nil:
+			return
+		case errors.Is(err, net.ErrClosed):
+			r.fail(fmt.Errorf("accept peers: %w", err))
+			return
+		default: // such as running out of descriptors, which passes
+			r.network.complain("cannot accept a peer", zab.None, err)
+			select {
+			case <-time.After(r.cfg.tickInterval()):
+			case <-r.Done():
+			}
+			continue
+		}
+		select {
+		case handshakes <- struct{}{}:
+			r.routines.Go(func() {
+				r.answer(raw)
+				<-handshakes
+			})
+		default:
+			raw.Close()
+		}
+	}
+}
+
+func (r *Replica) answer(raw net.Conn) {
+	r.mu.Lock()
+	self, known := r.hello(), r.node.Known()
+	r.mu.Unlock()
+	conn, err := r.network.greeter.Accepted(r.ctx, raw, self, known)
+	if err == nil {
+		err = r.attach(conn, conn.Peer.ID)
+	}
+	if err != nil && !errors.Is(err, io.EOF) && r.ctx.Err() == nil { // a port check says nothing and leaves
+		r.network.complain("refused a peer", zab.None, fmt.Errorf("%s: %w", raw.RemoteAddr(), err))
+	}
+}

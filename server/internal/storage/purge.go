@@ -1,0 +1,42 @@
+package storage
+
+import (
+	"slices"
+
+	"github.com/conclave-go/conclave/server/internal/zab"
+)
+
+// purge notes that the snapshot at saved, if any, is durable, and removes all but the newest keep
+// snapshots and the segments that follow them. It counts back from a snapshot that this Store wrote
+// and whose segment exists, so what is left never consists only of snapshots that have gone bad.
+func (s *Store) purge(saved zab.Zxid, keep int) error {
+	s.purging.Lock()
+	defer s.purging.Unlock()
+	s.saved = max(s.saved, saved)
+	l, err := s.dir.list()
+	if err != nil {
+		return err
+	}
+	oldest := slices.IndexFunc(l.segments, func(id segmentID) bool { return id.base == s.saved })
+	if oldest < 0 {
+		return nil
+	}
+	for i := oldest - 1; i >= 0 && keep > 1; i-- {
+		if base := l.segments[i].base; base == 0 || slices.Contains(l.snapshots, base) {
+			oldest, keep = i, keep-1
+		}
+	}
+	for _, id := range l.segments[:oldest] {
+		if err := s.dir.fs.Remove(s.dir.segmentPath(id)); err != nil {
+			return err
+		}
+	}
+	for _, at := range l.snapshots {
+		if at < l.segments[oldest].base {
+			if err := s.dir.fs.Remove(s.dir.snapshotPath(at)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
