@@ -26,7 +26,7 @@ func (q query) mntr() {
 	put("approximate_data_size", s.DataBytes)
 	put("global_sessions", s.Sessions)
 	put("uptime", time.Since(s.Started).Milliseconds())
-	put("quorum_size", voters(s))
+	put("quorum_size", Voters(s))
 
 	put("server_id", s.ID)
 	put("leader_id", s.Leader)
@@ -48,7 +48,8 @@ func (q query) mntr() {
 	put("max_member_lag", most)
 }
 
-func voters(s server.Status) (n int) {
+// Voters counts the members that vote.
+func Voters(s server.Status) (n int) {
 	for _, m := range s.Members {
 		if !m.Observer {
 			n++

@@ -1,5 +1,4 @@
-// Package admin shows a server to its operators: by ZooKeeper's four-letter
-// words, and by HTTP routes for Prometheus and for health checks.
+// Package admin answers ZooKeeper's four-letter words.
 package admin
 
 import (
@@ -16,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/conclave-go/conclave/internal/buildinfo"
 	"github.com/conclave-go/conclave/server"
 )
 
@@ -132,6 +132,7 @@ func (q query) reset(what string) {
 func (q query) envi() {
 	host, _ := os.Hostname()
 	q.printf("Environment:\nzookeeper.version=%s\nhost.name=%s\n", version(), host)
+	q.printf("conclave.version=%s\n", buildinfo.Read().Version)
 	q.printf("go.version=%s\nos.name=%s\nos.arch=%s\n", runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }
 
@@ -162,10 +163,10 @@ func (q query) conf() {
 	}
 }
 
-func (q query) dirs() { q.printf("datadir_size: %d\nlogdir_size: %[1]d\n", diskBytes(q.server)) }
+func (q query) dirs() { q.printf("datadir_size: %d\nlogdir_size: %[1]d\n", DiskBytes(q.server)) }
 
-// diskBytes passes over files that are purged while it counts.
-func diskBytes(s *server.Server) (total int64) {
+// DiskBytes measures the data directory, passing over files that are purged meanwhile.
+func DiskBytes(s *server.Server) (total int64) {
 	_ = filepath.WalkDir(s.Config().DataDir+string(filepath.Separator), func(_ string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
 			if info, err := entry.Info(); err == nil {

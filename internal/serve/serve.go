@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/conclave-go/conclave/internal/admin"
+	"github.com/conclave-go/conclave/internal/admin/routes"
 	"github.com/conclave-go/conclave/internal/zoocfg"
 	"github.com/conclave-go/conclave/server"
 )
@@ -77,7 +78,7 @@ func start(ctx context.Context, settings zoocfg.Settings, log *slog.Logger) (m *
 		return nil, err
 	}
 	m.http = &http.Server{
-		Handler: admin.Handler(m.Server), ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+		Handler: routes.Handler(m.Server), ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 		ReadTimeout: httpTimeout, WriteTimeout: httpTimeout, MaxHeaderBytes: httpHeaderBytes,
 	}
 	facts := []any{"address", m.Addr().String()}

@@ -21,7 +21,7 @@ import (
 // The range of jute.maxbuffer that the server takes.
 const (
 	minFrameBytes = 1 << 10
-	maxFrameBytes = 16<<20 - 16<<10
+	maxFrameBytes = 32<<20 - 16<<10
 )
 
 // Settings are what the files ask for.

@@ -1,4 +1,5 @@
-package admin
+// Package routes shows a server over HTTP, to Prometheus and to health checks.
+package routes
 
 import (
 	"fmt"
