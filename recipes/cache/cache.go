@@ -1,0 +1,202 @@
+// Package cache keeps a live local copy of a subtree.
+//
+// Reading the copy takes no lock and no round trip. It always reaches the
+// service's latest state, through outages, new sessions, compaction and wiped
+// servers. While the service is out of reach it keeps what it last saw and is
+// marked stale. A slow listener blocks no one.
+//
+// It does not see every state on the way: a node that comes and goes quickly
+// may never appear. Nodes are read one by one, so the copy may show part of a
+// commit for a moment, and it trails writes, the client's own included. A node
+// that the client may not read is left out, and logged.
+//
+// A persistent node with no data counts as a directory and is left out too,
+// because ZooKeeper does not tell the two apart. See [WithEmptyNodes].
+package cache
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/tidwall/btree"
+
+	"github.com/conclave-go/conclave/backend"
+	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/recipes"
+)
+
+// ErrClosed means that the cache was closed.
+var ErrClosed = errors.New("the cache is closed")
+
+const defaultMaxNodes = 1_000_000
+
+// A Cache follows one subtree until it is closed. It is safe for concurrent use.
+type Cache struct {
+	client *core.Client
+	root   string
+	settings
+
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	stopped chan struct{}
+	loaded  chan struct{}
+	current atomic.Pointer[Snapshot]
+
+	mu        sync.Mutex
+	readBy    *core.Session // the session in which the copy is complete, if any
+	refusal   error         // why the last attempt to read failed
+	changed   chan struct{}
+	listeners map[*backlog]struct{}
+}
+
+type settings struct {
+	maxDepth, maxNodes int
+	emptyNodes         bool
+}
+
+// An Option adjusts a cache.
+type Option func(*settings)
+
+// WithMaxDepth stops this many levels down: 0 is the path's own node, and 1
+// adds its children.
+func WithMaxDepth(depth int) Option { return func(s *settings) { s.maxDepth = depth } }
+
+// WithMaxNodes replaces the limit of 1,000,000 nodes and directories. A subtree
+// over the limit fails to load with [recipes.ErrTooLarge]; one that outgrows it
+// is stale until it shrinks.
+func WithMaxNodes(nodes int) Option { return func(s *settings) { s.maxNodes = nodes } }
+
+// WithEmptyNodes includes persistent nodes that have no data. On ZooKeeper and
+// the bundled server, directories then show as such nodes; on etcd they do not.
+func WithEmptyNodes() Option { return func(s *settings) { s.emptyNodes = true } }
+
+// Start begins to copy path and everything below it, and returns at once. The
+// path need not exist, and nothing is ever written.
+func Start(client *recipes.Client, path string, options ...Option) (*Cache, error) {
+	c := &Cache{
+		client: (*core.Client)(client), root: path,
+		settings: settings{maxDepth: backend.MaxPathDepth, maxNodes: defaultMaxNodes},
+		stopped:  make(chan struct{}), loaded: make(chan struct{}), changed: make(chan struct{}),
+		listeners: make(map[*backlog]struct{}),
+	}
+	for _, option := range options {
+		option(&c.settings)
+	}
+	if err := backend.CheckPath(path); err != nil {
+		return nil, core.Named("cache", path, err)
+	}
+	if c.maxDepth < 0 || c.maxNodes < 1 {
+		return nil, core.Named("cache", path, fmt.Errorf("%w: the depth must be 0 or more and the node limit 1 or more", backend.ErrInvalid))
+	}
+	c.current.Store(&Snapshot{})
+	c.ctx, c.cancel = context.WithCancelCause(core.Patient(context.Background()))
+	if !c.client.Go(c.run) {
+		c.cancel(core.ErrClosed)
+		return nil, core.Named("cache", path, core.ErrClosed)
+	}
+	return c, nil
+}
+
+func (c *Cache) run(clientCtx context.Context) {
+	defer close(c.stopped)
+	defer context.AfterFunc(clientCtx, func() { c.cancel(core.ErrClosed) })()
+	var tasks sync.WaitGroup
+	tasks.Go(func() {
+		for range c.client.States(c.ctx) {
+			c.update(func() {})
+		}
+	})
+	c.follow()
+	c.cancel(core.ErrClosed)
+	tasks.Wait()
+	c.update(func() { c.readBy = nil })
+}
+
+// update makes a change under the lock, then brings staleness up to date and
+// wakes those who wait.
+func (c *Cache) update(change func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	change()
+	if now := c.current.Load(); now.fresh != c.isFresh() {
+		c.current.Store(&Snapshot{nodes: now.nodes, fresh: !now.fresh})
+	}
+	close(c.changed)
+	c.changed = make(chan struct{})
+}
+
+func (c *Cache) isFresh() bool {
+	state, _ := c.client.State()
+	return state == backend.Connected && c.readBy != nil && c.readBy.Context().Err() == nil
+}
+
+// publish shows nodes, which differ from the last snapshot at the paths given.
+func (c *Cache) publish(s *core.Session, nodes *btree.Map[string, backend.Node], paths []string) {
+	c.update(func() {
+		before := c.current.Load()
+		c.readBy, c.refusal = s, nil
+		if len(paths) == 0 && before.nodes != nil {
+			return
+		}
+		after := &Snapshot{nodes: nodes.Copy(), fresh: c.isFresh()}
+		for listener := range c.listeners {
+			listener.note(paths, *before, *after)
+		}
+		c.current.Store(after)
+		if before.nodes == nil {
+			close(c.loaded)
+		}
+	})
+}
+
+// Loaded is closed when the initial load is done.
+func (c *Cache) Loaded() <-chan struct{} { return c.loaded }
+
+// Wait waits for the initial load. It fails if ctx ends, the cache or its client
+// is closed, or the load is refused, as with [recipes.ErrPermission]. After a
+// refusal the cache goes on trying until it is closed.
+func (c *Cache) Wait(ctx context.Context) error {
+	return c.await(ctx, func() bool { return c.current.Load().nodes != nil })
+}
+
+// await calls ready, under the lock, until it is true.
+func (c *Cache) await(ctx context.Context, ready func() bool) error {
+	for {
+		if err := context.Cause(c.ctx); err != nil {
+			return core.Named("cache", c.root, err)
+		} else if err := ctx.Err(); err != nil {
+			return core.Named("cache", c.root, err)
+		}
+		c.mu.Lock()
+		done, changed, refusal := ready(), c.changed, c.refusal
+		loaded := c.current.Load().nodes != nil
+		c.mu.Unlock()
+		if done {
+			return nil
+		} else if refusal != nil && !loaded {
+			return core.Named("cache", c.root, refusal)
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		case <-c.ctx.Done():
+		}
+	}
+}
+
+// Snapshot returns the copy as it is now. Until the initial load is done it is
+// empty and stale; after Close it is the last one, and stale.
+func (c *Cache) Snapshot() Snapshot { return *c.current.Load() }
+
+// Get is [Snapshot.Get] on the latest snapshot.
+func (c *Cache) Get(path string) (recipes.Node, bool) { return c.Snapshot().Get(path) }
+
+// Close stops following and frees the watches. Closing the client does too.
+func (c *Cache) Close() error {
+	c.cancel(ErrClosed)
+	<-c.stopped
+	return nil
+}
