@@ -104,7 +104,7 @@ func (n *Node) trim() {
 	}
 	n.log.trim(upTo, keep)
 	if slowest != nil && n.log.bytes > n.cfg.LagBytes {
-		n.drop(slowest, errLagging)
+		n.drop(slowest, ErrLagging)
 		n.reconsider()
 	}
 }

@@ -143,7 +143,7 @@ func (n *Node) adopt() {
 	f := n.follower
 	f.phase = adopting
 	n.epochs.Current = n.epochs.Accepted
-	n.storeEpochs(func() { f.phase, f.acked = acking, -1 })
+	n.storeEpochs(func() { f.phase, f.acked = acking, nowhere })
 }
 
 func (n *Node) owesAck(l *link) bool {

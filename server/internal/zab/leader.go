@@ -197,6 +197,7 @@ func (n *Node) onAck(lr *learner, m *Message) error {
 	first := lr.phase == offered
 	if first {
 		lr.phase = synced
+		n.leader.checked = nowhere // so that its state is compared even if nothing more is written
 	}
 	n.advance()
 	if first {

@@ -47,7 +47,7 @@ func (n *Node) synchronise(l *link) {
 		n.propose(None, KindBarrier, nil)
 		lr.gated = true
 	}
-	lr.gate = n.log.end()
+	lr.gate, lr.told = n.log.end(), nowhere
 	if fork, held := n.log.fork(lr.ends); held {
 		lr.phase, lr.sent = catchUp, fork
 		n.sendLearner(l, Message{kind: msgDiff, zxid: n.log.zxidAt(fork)})

@@ -9,8 +9,10 @@ import (
 var (
 	// ErrForeign reports a peer that belongs to another ensemble.
 	ErrForeign = errors.New("the peer belongs to another ensemble")
-	errSilent  = errors.New("the peer has been silent too long")
-	errLagging = errors.New("the peer has fallen too far behind")
+	// ErrSilent reports a peer that has said nothing for PeerTicks.
+	ErrSilent = errors.New("the peer has been silent too long")
+	// ErrLagging reports a follower that is more than LagBytes behind.
+	ErrLagging = errors.New("the peer has fallen too far behind")
 )
 
 func errUnexpected(m *Message) error { return fmt.Errorf("protocol violation: unexpected %v", m) }

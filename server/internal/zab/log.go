@@ -8,6 +8,9 @@ import (
 // position counts entries, and means nothing outside one Node. Unlike zxids, positions subtract.
 type position int64
 
+// nowhere is before every position. Zero is not: it is wherever the node started.
+const nowhere position = -1
+
 // tail is the end of the history, held in memory: everything not yet applied, and some of what is,
 // for followers that fall behind. It has no holes. Slices of it are lent to other goroutines, so a
 // slot is never written twice.

@@ -147,7 +147,7 @@ func (n *Node) Tick() {
 	n.ticks++
 	for _, l := range slices.Clone(n.links) {
 		if l.silent++; l.silent > n.cfg.PeerTicks {
-			n.drop(l, errSilent)
+			n.drop(l, ErrSilent)
 		}
 	}
 	if n.disk.busy {

@@ -89,7 +89,9 @@ func (n *Node) InTerm(term Term) bool { return term != 0 && term == n.serving.Te
 
 // Swamped reports that the disk or the state machine is far behind, and that the owner should stop
 // reading from peers until it is not.
-func (n *Node) Swamped() bool { return n.disk.backlog > maxDiskBacklog || n.eventBytes > maxEventBacklog }
+func (n *Node) Swamped() bool {
+	return n.disk.backlog > maxDiskBacklog || n.eventBytes > maxEventBacklog
+}
 
 // Congested reports that the owner should wait before it calls Submit.
 func (n *Node) Congested() bool {
