@@ -1,0 +1,236 @@
+package sim
+
+import (
+	"slices"
+	"time"
+
+	"github.com/conclave-go/conclave/server/internal/zab"
+)
+
+// A fault befalls a member, and returns what undoes it, if anything has to.
+type fault struct {
+	name    string
+	inflict func(m *member) (undo func())
+}
+
+func (f fault) String() string { return f.name }
+
+var faults = []fault{
+	{"kill", func(m *member) func() { m.kill(); return m.start }},
+	{"power cut", func(m *member) func() { m.cutPower(); return m.start }},
+	{"blackout", func(m *member) func() { m.world.blackout(); return m.world.startSoon }},
+	{"crash in recovery", func(m *member) func() { m.kill(); m.failSoon(); m.start(); m.cutPower(); return m.mend }},
+	{"orderly stop", func(m *member) func() { m.leave(); return m.start }},
+	{"pause", func(m *member) func() { m.pause(); return m.resume }},
+	{"broken link", func(m *member) func() { m.breakLink(pick(m.world.dice, m.world.members...).id); return nil }},
+	{"isolation", func(m *member) func() { return m.world.split([]*member{m}) }},
+	{"partition", func(m *member) func() { return m.world.split(append(m.world.some(), m)) }},
+	{"one-way partition", func(m *member) func() { return m.world.blockOneWay(m) }},
+	{"slow route", (*member).slowRoute},
+	{"hung disk", func(m *member) func() { m.hung = true; return m.unhang }},
+	{"failing disk", func(m *member) func() { m.failSoon(); return m.mend }},
+	{"full disk", func(m *member) func() { m.full = true; return m.mend }},
+	{"wipe", (*member).wipeIfSurvivable},
+	{"checkpoint", func(m *member) func() { m.checkpointNow(); return nil }},
+}
+
+// reconfiguration is no fault, but comes at the same bad times.
+var reconfiguration = fault{"reconfiguration", func(m *member) func() {
+	w := m.world
+	var members []zab.Member
+	for _, other := range w.members {
+		if !w.oneIn(4) {
+			members = append(members, describe(other.id, w.oneIn(5)))
+		}
+	}
+	if p := m.process; p != nil {
+		p.submit(zab.KindReconfig, zab.ReconfigRequest(pick(w.dice, zab.AnyVersion, p.node.Status().Version), members))
+	}
+	return nil
+}}
+
+// An occasion is a moment at which a fault can strike.
+type occasion struct {
+	member *member
+	verb   verb
+	what   string // a message or a write
+	peer   zab.ID
+}
+
+type verb uint8
+
+const (
+	sent verb = iota
+	received
+	writing
+	stored
+)
+
+func (m *member) notice(v verb, what string, peer zab.ID) {
+	w := m.world
+	if v == received && (what == "DIFF" || what == "SNAP") {
+		w.tally[what]++
+	}
+	if w.trap != nil {
+		w.trap(occasion{m, v, what, peer})
+	}
+}
+
+// delicate lists the steps around which a fault does the most harm. Chance alone seldom hits them.
+var delicate = []string{
+	"NEWEPOCH", "ACKEPOCH", "DIFF", "SNAP", "CHUNK", "NEWLEADER", "UPTODATE", "PROPOSE", "ACK", "FORWARD",
+	"entries", "epochs", "truncate", "checkpoint", "install", "snapshot",
+}
+
+// mischief inflicts faults until the world is quiet: some at once, some at the next delicate step.
+func (w *world) mischief() {
+	if w.quiet || len(w.faults) == 0 {
+		return
+	}
+	w.after(w.around(w.faultGap), w.mischief)
+	f, victim := pick(w.dice, w.faults...), pick(w.dice, w.members...)
+	if leader := w.leader(); leader != nil && w.oneIn(3) {
+		victim = leader
+	}
+	if w.oneIn(2) {
+		w.inflict(f, victim)
+		return
+	}
+	awaited := []string{pick(w.dice, delicate...), pick(w.dice, delicate...)}
+	w.trap = func(o occasion) {
+		if slices.Contains(awaited, o.what) && w.oneIn(2) {
+			w.trap = nil
+			w.after(0, func() { w.inflict(f, o.member) })
+		}
+	}
+}
+
+func (w *world) inflict(f fault, m *member) {
+	if w.quiet {
+		return
+	}
+	m.logf("FAULT: %s", f.name)
+	w.tally[f.name]++
+	undo := f.inflict(m)
+	if undo == nil {
+		return
+	}
+	timeout := time.Duration(w.peerTicks) * tick
+	w.after(w.upTo(pick(w.dice, tick/10, tick, timeout, 3*timeout)), func() {
+		if !w.quiet {
+			m.logf("end of: %s", f.name)
+			undo()
+		}
+	})
+}
+
+// mend ends every fault of these members, and of the routes between them.
+func (w *world) mend(members ...*member) {
+	for _, m := range members {
+		m.mend()
+		for _, to := range members {
+			m.routes[to.id].mend()
+		}
+	}
+}
+
+func (m *member) mend() {
+	m.repair()
+	m.resume()
+	m.start()
+}
+
+func (w *world) blackout() {
+	for _, m := range w.members {
+		m.cutPower()
+	}
+}
+
+func (w *world) startSoon() {
+	for _, m := range w.members {
+		w.after(w.around(tick), m.start)
+	}
+}
+
+func (m *member) checkpointNow() {
+	if p := m.process; p != nil {
+		p.do(p.checkpoint)
+	}
+}
+
+func (m *member) pause() {
+	if m.process != nil {
+		m.process.paused = true
+	}
+}
+
+func (m *member) breakLink(to zab.ID) {
+	if p := m.process; p != nil && p.sockets[to] != nil {
+		p.do(p.sockets[to].fail)
+	}
+}
+
+func (w *world) some() []*member {
+	return slices.DeleteFunc(slices.Clone(w.members), func(*member) bool { return w.oneIn(2) })
+}
+
+// block blocks the routes that cut selects.
+func (w *world) block(cut func(from, to *member) bool) (undo func()) {
+	var blocked []*route
+	for _, from := range w.members {
+		for _, to := range w.members {
+			if r := &from.routes[to.id]; cut(from, to) {
+				r.blocked, blocked = true, append(blocked, r)
+			}
+		}
+	}
+	return func() {
+		for _, r := range blocked {
+			r.mend()
+		}
+	}
+}
+
+func (w *world) split(side []*member) (undo func()) {
+	return w.block(func(from, to *member) bool { return slices.Contains(side, from) != slices.Contains(side, to) })
+}
+
+func (w *world) blockOneWay(m *member) (undo func()) {
+	others, deaf := w.some(), w.oneIn(2)
+	return w.block(func(from, to *member) bool {
+		if deaf {
+			from, to = to, from
+		}
+		return from == m && slices.Contains(others, to)
+	})
+}
+
+func (m *member) slowRoute() (undo func()) {
+	w := m.world
+	r := &m.routes[w.IntN(len(m.routes))]
+	r.delay = w.upTo(time.Duration(w.peerTicks) * tick)
+	return func() { r.delay = 0 }
+}
+
+// wipeIfSurvivable wipes the disk, unless a majority of some membership would then be blank. No
+// protocol survives that.
+func (m *member) wipeIfSurvivable() (undo func()) {
+	w := m.world
+	blank := func(id zab.ID) bool { return id == m.id || w.members[id].blank() }
+	for _, change := range w.changes {
+		for _, group := range change.voters {
+			if slices.Contains(group, m.id) && 2*count(group, blank) > len(group) {
+				return nil
+			}
+		}
+	}
+	m.wipe()
+	return m.start
+}
+
+func (m *member) wipe() {
+	m.cutPower()
+	m.world.tally["disks wiped"]++
+	m.forgotten = append(m.forgotten, m.durable.last)
+	m.newDisk()
+}
