@@ -1,0 +1,100 @@
+package server_test
+
+import (
+	"bufio"
+	"encoding/binary"
+	"fmt"
+	"net"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/conclave-go/conclave/server"
+	"github.com/conclave-go/conclave/server/internal/wire"
+	"github.com/conclave-go/conclave/server/internal/wiretest"
+)
+
+func connectOverTCP(b *testing.B, count int) []*wiretest.Client {
+	s, err := server.Start(b.Context(), server.Config{DataDir: b.TempDir(), ClientAddress: "127.0.0.1:0", MaxConnectionsPerIP: -1})
+	check(b, err)
+	b.Cleanup(func() { check(b, s.Close()) })
+	clients := make([]*wiretest.Client, count)
+	for i := range clients {
+		conn, err := net.Dial("tcp", s.Addr().String())
+		check(b, err)
+		clients[i], err = wiretest.Handshake(b, conn, wire.ConnectRequest{TimeoutMillis: 40_000})
+		check(b, err)
+	}
+	return clients
+}
+
+// BenchmarkRequests runs 32 connections with 32 requests in flight on each, over
+// loopback and with fsync. It is for profiling: the load shares the process.
+func BenchmarkRequests(b *testing.B) {
+	const connections, window = 32, 32
+	value := strings.Repeat("x", 100)
+	for _, writes := range []int{0, 3, window} {
+		b.Run(fmt.Sprintf("writes=%d of %d", writes, window), func(b *testing.B) {
+			var wg sync.WaitGroup
+			start := make(chan struct{})
+			for i, c := range connectOverTCP(b, connections) {
+				path := fmt.Sprint("/bench-", i)
+				c.Do(wiretest.Create(path, value, 0))
+				var frames []byte
+				for n := range window {
+					request := get(path)
+					if n*writes%window < writes {
+						request = wiretest.Set(path, value)
+					}
+					frames = request.AppendFrame(frames, int32(n))
+				}
+				wg.Go(func() {
+					<-start
+					in := bufio.NewReaderSize(c.Conn, 16<<10)
+					for range b.N/(connections*window) + 1 {
+						if err := roundTrip(c.Conn, in, frames, window); err != nil {
+							b.Error(err)
+							return
+						}
+					}
+				})
+			}
+			b.ReportAllocs()
+			b.ResetTimer()
+			close(start)
+			wg.Wait()
+			b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "requests/s")
+		})
+	}
+}
+
+func roundTrip(conn net.Conn, in *bufio.Reader, frames []byte, replies int) error {
+	_, err := conn.Write(frames)
+	for ; replies > 0 && err == nil; replies-- {
+		var header []byte
+		if header, err = in.Peek(20); err != nil {
+			break
+		}
+		if code := wire.Code(binary.BigEndian.Uint32(header[16:])); code != wire.OK {
+			return fmt.Errorf("a request failed with %v", code)
+		}
+		_, err = in.Discard(4 + int(binary.BigEndian.Uint32(header)))
+	}
+	return err
+}
+
+// BenchmarkFanOut times one change until the last of 1,000 watchers has it.
+func BenchmarkFanOut(b *testing.B) {
+	clients := connectOverTCP(b, 1001)
+	writer, watchers := clients[0], clients[1:]
+	for _, c := range watchers {
+		c.Do(addWatch("/", wire.AddPersistent))
+	}
+	for b.Loop() {
+		writer.Do(wiretest.Set("/", ""))
+		for _, c := range watchers {
+			_, err := c.Next()
+			check(b, err)
+		}
+	}
+}

@@ -1,0 +1,218 @@
+package server_test
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/conclave-go/conclave/server"
+	"github.com/conclave-go/conclave/server/internal/wire"
+	. "github.com/conclave-go/conclave/server/internal/wiretest" //nolint:staticcheck // the tests read as scripts
+)
+
+// liveHeap counts the test's own memory too, so it overstates the server's.
+func liveHeap() int {
+	var m runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&m)
+	return int(m.HeapAlloc)
+}
+
+// wantGrowthUnder32MB leaves as much again for the garbage collector's headroom.
+func wantGrowthUnder32MB(t *testing.T, idle int) {
+	t.Helper()
+	if grown := liveHeap() - idle; grown > 32<<20 {
+		t.Fatalf("the heap grew by %d MB", grown>>20)
+	}
+}
+
+func TestAClientThatNeverReadsCostsLittleAndStallsOnlyItself(t *testing.T) {
+	inBubble(t, server.Config{}, func(t *testing.T, h *host) {
+		other := h.connect()
+		other.Do(Create("/dir", "", 0), Create("/data", strings.Repeat("x", 900_000), 0))
+		other.Do(Multi(slices.Repeat([]wire.Request{Create("/dir/"+strings.Repeat("x", 886), "", wire.ModeSequential)}, 1000)...))
+		idle := liveHeap()
+		listing := Read(wire.OpGetChildren, "/dir")
+		for _, pattern := range [][]wire.Request{{listing}, {Set("/", ""), listing}, {Set("/", ""), get("/data"), get("/data")}} {
+			go h.connect().Send(slices.Repeat(pattern, 3000)...) //nolint:errcheck // it ends with the connection
+		}
+		synctest.Wait()
+		wantGrowthUnder32MB(t, idle)
+		other.Do(Set("/", ""), listing)
+		other.Want(wire.BadArguments, multiRead(slices.Repeat([]wire.Request{listing}, 3000)...))
+	})
+}
+
+func TestASlowReaderGetsEveryLargeReply(t *testing.T) {
+	inBubble(t, server.Config{}, func(t *testing.T, h *host) {
+		c := h.connect()
+		data := strings.Repeat("x", 900_000)
+		requests := append([]wire.Request{Create("/a", data, 0)}, slices.Repeat([]wire.Request{get("/a")}, 50)...)
+		check(t, c.Send(requests...))
+		for range requests {
+			time.Sleep(time.Second)
+			r, err := c.Receive()
+			check(t, err)
+			equal(t, r.Code, wire.OK)
+		}
+	})
+}
+
+func TestHalfSentFramesCostLittleAndDelayNobody(t *testing.T) {
+	inBubble(t, server.Config{}, func(t *testing.T, h *host) {
+		clients := make([]*Client, 201)
+		for i := range clients {
+			clients[i] = h.connect()
+		}
+		large := Set("/", strings.Repeat("x", 1_000_000))
+		half := large.AppendFrame(nil, 1)[:40_000]
+		idle := liveHeap()
+		for _, c := range clients[1:] {
+			go c.Write(half) //nolint:errcheck // it ends with the connection
+		}
+		synctest.Wait()
+		wantGrowthUnder32MB(t, idle)
+
+		began := time.Now()
+		clients[0].Do(Set("/", "small"), large)
+		equal(t, time.Since(began), 0)
+		time.Sleep(sessionTimeout + time.Second)
+		equal(t, h.Status().Connections, 0)
+	})
+}
+
+func TestLargeWritesFromManyClientsAllGetThrough(t *testing.T) {
+	inBubble(t, server.Config{}, func(t *testing.T, h *host) {
+		large := Set("/", strings.Repeat("x", 1_000_000))
+		frame := large.AppendFrame(nil, 1)
+		var wg sync.WaitGroup
+		for range 24 {
+			c := h.connect()
+			wg.Go(func() {
+				for piece := range slices.Chunk(frame, 100_000) {
+					time.Sleep(300 * time.Millisecond)
+					c.Write(piece) //nolint:errcheck // the reply tells
+				}
+				if r, err := c.Receive(); err != nil || r.Code != wire.OK {
+					t.Errorf("got %v, %v", r, err)
+				}
+			})
+		}
+		wg.Wait()
+	})
+}
+
+func TestAWatcherThatNeverReadsIsDropped(t *testing.T) {
+	inBubble(t, server.Config{NoSync: true}, func(t *testing.T, h *host) {
+		deaf, writer := h.connect(), h.connect()
+		path := "/" + strings.Repeat("x", 8000)
+		deaf.Do(Create(path, "", 0), addWatch(path, wire.AddPersistent))
+		changes := Multi(slices.Repeat([]wire.Request{Set(path, "")}, 125)...)
+		for range 40 {
+			writer.Do(changes)
+		}
+		time.Sleep(2 * time.Second)
+		equal(t, h.Status().Connections, 1)
+		h.connectWith(deaf.Resume())
+	})
+}
+
+func TestWatchersThatNeverReadShareOneLimit(t *testing.T) {
+	inBubble(t, server.Config{}, func(t *testing.T, h *host) {
+		writer, path := h.connect(), "/"+strings.Repeat("x", 8000)
+		writer.Do(Create(path, "", 0), addWatch(path, wire.AddPersistent))
+		const deaf, megabytes = 40, 5
+		for range deaf {
+			h.connect().Do(addWatch(path, wire.AddPersistent))
+		}
+		for range 2 * megabytes {
+			writer.Do(Multi(slices.Repeat([]wire.Request{Set(path, "")}, 64)...))
+		}
+		equal(t, len(writer.Events()), 2*megabytes*64)
+		time.Sleep(2 * time.Second)
+		if left := h.Status().Connections - 1; left == deaf {
+			t.Fatalf("%d watchers are each %d MB behind", left, megabytes)
+		}
+	})
+}
+
+func TestWatchesAreLimited(t *testing.T) {
+	inBubble(t, server.Config{MaxWatches: 3}, func(t *testing.T, h *host) {
+		c := h.connect()
+		c.Do(addWatch("/"+strings.Repeat("x", 300), wire.AddPersistent), Watch(wire.OpExists, "/"), Watch(wire.OpExists, "/"))
+		c.Want(wire.QuotaExceeded, Watch(wire.OpGetChildren, "/"))
+		c.Want(wire.QuotaExceeded, Watch(wire.OpExists, "/missing"))
+		c.Do(Set("/", ""), Watch(wire.OpGetChildren, "/"))
+		check(t, c.Send(wire.Request{Op: wire.OpSetWatches, SetWatches: &wire.SetWatches{Exist: []string{"/a"}}}))
+		c.WantClosed()
+	})
+}
+
+func TestConnectionsAreLimitedAndMustHandshakeInTime(t *testing.T) {
+	inBubble(t, server.Config{MaxConnections: 2}, func(t *testing.T, h *host) {
+		began := time.Now()
+		silent, halting := h.dial(), h.dial()
+		fmt.Fprint(halting, "\x00\x00\x00\x2c\x00")
+		if _, err := h.handshake(newSession()); err == nil {
+			t.Fatal("a third connection was served")
+		}
+		for _, conn := range []net.Conn{silent, halting} {
+			_, err := io.ReadAll(conn)
+			check(t, err)
+			equal(t, time.Since(began), 10*time.Second)
+		}
+		synctest.Wait()
+		h.connect()
+	})
+}
+
+func TestConnectionsFromOneAddressAreLimited(t *testing.T) {
+	s, err := server.Start(t.Context(), server.Config{DataDir: t.TempDir(), ClientAddress: "127.0.0.1:0", MaxConnectionsPerIP: 2, NoSync: true})
+	check(t, err)
+	defer s.Close()
+	for _, served := range []bool{true, true, false} {
+		conn, err := net.Dial("tcp", s.Addr().String())
+		check(t, err)
+		_, err = Handshake(t, conn, wire.ConnectRequest{TimeoutMillis: 40_000})
+		equal(t, err == nil, served)
+	}
+}
+
+// FuzzConnection sends arbitrary bytes after a handshake. The server must go on
+// serving, and must be able to replay whatever they put in its log.
+func FuzzConnection(f *testing.F) {
+	for _, requests := range [][]wire.Request{
+		{Create("/a", "x", wire.ModeEphemeralSequential), Watch(wire.OpGetChildren, "/"), Set("/", ""), Read(wire.OpSync, "/")},
+		{Auth("digest", "a:b"), SetACL("/zookeeper", creator), addWatch("/", 1), Multi(CreateTTL("/t", 1), Check("/t", 0), Delete("/t"))},
+		{{Op: wire.OpSASL}, {Op: wire.OpSASL, Data: []byte(`username="a",nonce="b"`)}},
+		{multiRead(get("/")), {Op: wire.OpSetWatches2, SetWatches: &wire.SetWatches{Data: []string{"/a"}}}, {Op: wire.OpCloseSession}},
+		{{Op: wire.OpReconfig, Reconfig: &wire.Reconfig{Joining: "server.1=a:1:2"}}},
+	} {
+		var frames []byte
+		for i := range requests {
+			frames = requests[i].AppendFrame(frames, int32(i))
+		}
+		f.Add(frames)
+	}
+	cfg := server.Config{TTLNodes: true, Reconfig: true, SASLUsers: map[string]string{"a": "b"}}
+	f.Fuzz(func(t *testing.T, frames []byte) {
+		inBubble(t, cfg, func(t *testing.T, h *host) {
+			c := h.connect()
+			go io.Copy(io.Discard, c.Conn) //nolint:errcheck // it ends with the connection
+			c.Write(frames)                //nolint:errcheck // the server may close it first
+			synctest.Wait()
+			h.connect().Do(ping)
+			before := h.Status().Digest
+			h.stop()
+			h.start()
+			equal(t, h.Status().Digest, before)
+		})
+	})
+}

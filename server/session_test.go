@@ -1,0 +1,123 @@
+package server_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/conclave-go/conclave/server"
+	"github.com/conclave-go/conclave/server/internal/wire"
+	. "github.com/conclave-go/conclave/server/internal/wiretest" //nolint:staticcheck // the tests read as scripts
+)
+
+func TestTheTimeoutIsClampedAndTheReadOnlyByteEchoed(t *testing.T) {
+	inBubble(t, server.Config{TickTime: time.Second}, func(t *testing.T, h *host) {
+		for asked, want := range map[int32]int32{-1: 2000, 1: 2000, 5000: 5000, 1 << 30: 20000} {
+			c := h.connectWith(wire.ConnectRequest{TimeoutMillis: asked, HasReadOnly: asked == 1, ReadOnly: true})
+			equal(t, c.TimeoutMillis, want)
+			equal(t, c.HasReadOnly, asked == 1)
+			equal(t, c.ReadOnly, false)
+		}
+	})
+}
+
+func TestASessionLastsItsTimeoutFromItsLastRequest(t *testing.T) {
+	for name, request := range map[string]wire.Request{"ping": ping, "read": get("/"), "write": Multi(Check("/", -1))} {
+		t.Run(name, func(t *testing.T) {
+			inBubble(t, server.Config{}, func(t *testing.T, h *host) {
+				h.connectWith(wire.ConnectRequest{TimeoutMillis: 40_000}) // the timer is first set for this one
+				c := h.connect()
+				c.Do(Create("/mine", "", wire.ModeEphemeral))
+				for range 3 {
+					time.Sleep(sessionTimeout - time.Nanosecond)
+					c.Do(request)
+				}
+				time.Sleep(sessionTimeout - time.Nanosecond)
+				equal(t, h.hasSession(c.Session), true)
+				time.Sleep(100 * time.Millisecond)
+				equal(t, h.hasSession(c.Session), false)
+				c.WantClosed()
+				h.connect().Want(wire.NoNode, get("/mine"))
+				h.wantExpired(c.Resume())
+			})
+		})
+	}
+}
+
+func TestAWriteThatRacesWithExpiryEitherFailsOrBuysAWholeTimeout(t *testing.T) {
+	inBubble(t, server.Config{}, func(t *testing.T, h *host) {
+		for range 50 {
+			c := h.connect()
+			time.Sleep(sessionTimeout)
+			if r, err := c.Try(Multi(Check("/", -1))); err == nil && r.Code == wire.OK {
+				time.Sleep(sessionTimeout - time.Nanosecond)
+				equal(t, h.hasSession(c.Session), true)
+			}
+			time.Sleep(sessionTimeout + time.Second)
+			equal(t, h.hasSession(c.Session), false)
+		}
+	})
+}
+
+func TestResumingMovesTheSessionButNotItsLoginOrWatches(t *testing.T) {
+	inBubble(t, server.Config{}, func(t *testing.T, h *host) {
+		old := h.connect()
+		old.Do(Auth("digest", "bob:pw"), Create("/mine", "", wire.ModeEphemeral, Grant(wire.PermAll, "auth", "")), Watch(wire.OpGetChildren, "/"))
+
+		guess := old.Resume()
+		guess.Password = make([]byte, wire.PasswordSize)
+		h.wantExpired(guess)
+		old.Do(get("/mine"))
+
+		c := h.connectWith(old.Resume())
+		equal(t, c.ConnectResponse, old.ConnectResponse)
+		old.WantClosed()
+		c.Want(wire.NoAuth, get("/mine"))
+		c.Do(Create("/other", "", 0))
+		wantEvents(t, c)
+	})
+}
+
+func TestClosingOrExpiringASessionRemovesItsEphemerals(t *testing.T) {
+	inBubble(t, server.Config{}, func(t *testing.T, h *host) {
+		watcher := h.connect()
+		for _, end := range []func(*Client){
+			func(c *Client) { check(t, h.ExpireSession(t.Context(), c.Session)) },
+			func(c *Client) {
+				check(t, c.Send(wire.Request{Op: wire.OpCloseSession}, Create("/late", "", wire.ModeEphemeral)))
+				r, err := c.Receive()
+				check(t, err)
+				equal(t, r.Code, wire.OK)
+			},
+		} {
+			c := h.connect()
+			c.Do(Create("/mine", "", wire.ModeEphemeral))
+			watcher.Do(Watch(wire.OpExists, "/mine"))
+			end(c)
+			wantEvents(t, watcher, "deleted /mine")
+			c.WantClosed()
+			h.wantExpired(c.Resume())
+			equal(t, h.Status().Ephemerals, 0)
+		}
+	})
+}
+
+func TestAClientFromTheFutureIsTurnedAway(t *testing.T) {
+	inBubble(t, server.Config{}, func(t *testing.T, h *host) {
+		if _, err := h.handshake(wire.ConnectRequest{LastZxid: 1 << 40}); err == nil {
+			t.Fatal("it got an answer")
+		}
+		equal(t, h.Status().Sessions, 0)
+	})
+}
+
+func TestContainersAndTTLNodesAreReaped(t *testing.T) {
+	inBubble(t, server.Config{TTLNodes: true, ContainerCheckInterval: time.Second}, func(t *testing.T, h *host) {
+		c := h.connect()
+		c.Do(Create("/unused", "", wire.ModeContainer), Create("/box", "", wire.ModeContainer), Create("/box/a", "", 0), Delete("/box/a"),
+			CreateTTL("/ttl", 2500), wire.Request{Op: wire.OpAddWatch, Path: "/", Type: wire.AddRecursive})
+		time.Sleep(2100 * time.Millisecond)
+		wantEvents(t, c, "deleted /box")
+		time.Sleep(time.Second)
+		wantEvents(t, c, "deleted /ttl")
+	})
+}
