@@ -72,6 +72,10 @@ func readProperties(path string) (map[string]*entry, error) {
 	if err != nil {
 		return nil, err
 	}
+	return parseProperties(path, text)
+}
+
+func parseProperties(path, text string) (map[string]*entry, error) {
 	if strings.ContainsRune(text, 0) {
 		return nil, fmt.Errorf("%s is not text: save it as UTF-8", path)
 	}
