@@ -37,6 +37,8 @@ type Client struct {
 	log     *slog.Logger
 	markers markerPool
 
+	wantsQueueDepth bool
+
 	ctx     context.Context // ends at Close
 	cancel  context.CancelCauseFunc
 	tasks   sync.WaitGroup
@@ -57,8 +59,10 @@ func Connect(ctx context.Context, cfg backend.Config, options Options) (*Client,
 	if err := checkGrace(options.Grace, cfg.SessionTimeout); err != nil {
 		return nil, errors.Join(err, service.Close())
 	}
+	wantsQueueDepth := options.Metrics.QueueDepth != nil
 	options.Metrics.fill()
 	c := &Client{service: service, options: options, log: cfg.Logger, states: stateLog{changed: make(chan struct{})}}
+	c.wantsQueueDepth = wantsQueueDepth
 	c.openErr = fmt.Errorf("%w: no answer yet", backend.ErrUnavailable)
 	c.ctx, c.cancel = context.WithCancelCause(Patient(context.Background()))
 	c.markers.slots = make(chan struct{}, maxMarkers)
@@ -200,6 +204,9 @@ func (c *Client) Logger() *slog.Logger { return c.log }
 
 // Metrics has no nil field.
 func (c *Client) Metrics() *Metrics { return &c.options.Metrics }
+
+// WantsQueueDepth reports whether anyone hears the depth, which takes reads to learn.
+func (c *Client) WantsQueueDepth() bool { return c.wantsQueueDepth }
 
 // Close ends every hold, then the session, and waits for the client's tasks.
 func (c *Client) Close() error { return c.closing() }

@@ -1,0 +1,148 @@
+package queue
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/conclave-go/conclave/backend"
+	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/recipes"
+)
+
+// A Claim is a hold on one item. It has no time limit: it lasts as long as its
+// session is proven alive. It is safe for concurrent use.
+//
+// Settle every claim, even one that was lost, with Ack, Nack, NackAfter, Release,
+// Reject or [AckAndPut]: until then, a session that survived keeps the item.
+// Each of them ends the claim's context, and fails with
+//
+//   - [recipes.ErrHoldLost] if the claim had been lost. The delivery has failed.
+//   - [recipes.ErrUnknownOutcome] if ctx ends first. The call carries on in the
+//     background, and repeating it waits for the same answer.
+//   - [recipes.ErrReleased] if the claim was settled in another way.
+type Claim[T any] struct {
+	Item[T]
+	claim *claim
+}
+
+// Context ends when the claim does: when it is settled, or before a timeout can
+// give the item to another. context.Cause then gives [recipes.ErrReleased] or
+// [recipes.ErrHoldLost]. It has the values of the context given to Take.
+func (c *Claim[T]) Context() context.Context { return c.claim.hold.Context() }
+
+// Token is the fencing token: greater than that of every earlier claim on this item.
+func (c *Claim[T]) Token() int64 { return c.claim.hold.Token() }
+
+// Guard is a step that makes a [recipes.Client.Commit] fail with
+// [recipes.ErrHoldLost] once the item can have passed to another.
+func (c *Claim[T]) Guard() recipes.Op { return c.claim.hold.Guard() }
+
+// Ack removes the item for good. Up to 47 further operations may go into the
+// same commit, so that they are applied exactly once for the item. If one of
+// them is refused, that is the error and the delivery has failed.
+func (c *Claim[T]) Ack(ctx context.Context, ops ...recipes.Op) error {
+	s := c.claim.store
+	if len(ops) > 0 {
+		ops = slices.DeleteFunc(slices.Clone(ops), func(op recipes.Op) bool { return op.Guard && op.Path == c.claim.claimNode() })
+		for i := range ops {
+			ops[i].Data = bytes.Clone(ops[i].Data) // the commit may outlast the call
+		}
+		// Counting the marker of CommitOnce, and before the claim is ended.
+		all := append(append(c.claim.removal(), ops...), backend.Check(s.root))
+		if err := backend.CheckCommit(all); err != nil {
+			return s.failed("ack", err)
+		}
+	}
+	return s.settle(ctx, "ack", []*claim{c.claim}, func(record) move { return move{from: ops} })
+}
+
+// Nack says that the delivery failed, for a reason that may be nil. The item goes
+// back to the front, or to the dead letters if that was its last attempt.
+func (c *Claim[T]) Nack(ctx context.Context, reason error) error { return c.NackAfter(ctx, reason, 0) }
+
+// NackAfter is Nack that keeps the item from consumers for a while, as
+// [WithDelay] does.
+func (c *Claim[T]) NackAfter(ctx context.Context, reason error, delay time.Duration) error {
+	s := c.claim.store
+	return s.settle(ctx, "nack", []*claim{c.claim}, func(item record) move { return s.fail(item, describe(reason), delay) })
+}
+
+// Release returns the item to the front without counting the attempt, as a
+// consumer that is shutting down would.
+func (c *Claim[T]) Release(ctx context.Context) error {
+	s := c.claim.store
+	return s.settle(ctx, "release", []*claim{c.claim}, s.release)
+}
+
+// Reject moves the item to the dead letters now, or to their back if it is there.
+func (c *Claim[T]) Reject(ctx context.Context, reason error) error {
+	s := c.claim.store
+	return s.settle(ctx, "reject", []*claim{c.claim}, func(item record) move {
+		item.Final = true
+		return s.fail(item, describe(reason), 0)
+	})
+}
+
+func describe(reason error) string {
+	if reason == nil {
+		return ""
+	}
+	return reason.Error()
+}
+
+// AckBatch is Ack for claims of this queue, 22 in a commit. A claim that fails
+// does not stop the others; the error joins theirs, and Ack gives each one's.
+func (q *Queue[T]) AckBatch(ctx context.Context, claims []*Claim[T]) error {
+	return q.settle(ctx, "ack", claims, func(record) move { return move{} })
+}
+
+// NackBatch is Nack for claims of this queue, which keep their order.
+func (q *Queue[T]) NackBatch(ctx context.Context, claims []*Claim[T], reason error) error {
+	return q.settle(ctx, "nack", claims, func(item record) move { return q.store.fail(item, describe(reason), 0) })
+}
+
+func (q *Queue[T]) settle(ctx context.Context, verb string, batch []*Claim[T], plan func(record) move) error {
+	claims := make([]*claim, len(batch))
+	for i, c := range batch {
+		if c == nil || c.claim.store.root != q.store.root || c.claim.store.client != q.store.client {
+			return q.store.failed(verb, fmt.Errorf("%w: claim %d is not of this queue and client", backend.ErrInvalid, i))
+		}
+		claims[i] = c.claim
+	}
+	return q.store.settle(ctx, verb, claims, plan)
+}
+
+// AckAndPut acknowledges a claim and puts a value in one commit, so that each
+// item of a pipeline's stage yields exactly one for the next. Both queues must
+// be on the same client. If the value is refused, or ctx ends while waiting for
+// room, the claim is still open.
+func AckAndPut[T, U any](ctx context.Context, c *Claim[T], to *Queue[U], value U, options ...PutOption) error {
+	const verb = "ack and put"
+	s := c.claim.store
+	items, delay, err := to.encode([]U{value}, options)
+	if err == nil && to.store.client != s.client {
+		err = fmt.Errorf("%w: the claim and the queue are on different clients", backend.ErrInvalid)
+	}
+	if err != nil {
+		return to.store.failed(verb, err)
+	}
+
+	items[0].payload = bytes.Clone(items[0].payload) // the commit may outlast the call
+	settled := false
+	settle := func(int) error {
+		settled = true
+		return s.settle(ctx, verb, []*claim{c.claim}, func(record) move { return to.store.arrive(items[0], time.Now(), delay) })
+	}
+	waiting, cancel := core.Within(ctx, c.claim.hold)
+	defer cancel()
+	switch err = to.producer.withRoom(waiting, true, 1, settle); {
+	case settled:
+		return err
+	case c.Context().Err() != nil:
+		return settle(0) // puts nothing, and says how the claim ended
+	}
+	return to.store.failed(verb, err)
+}

@@ -1,0 +1,315 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync/atomic"
+	"time"
+
+	"github.com/conclave-go/conclave/backend"
+	"github.com/conclave-go/conclave/internal/core"
+)
+
+const (
+	// sweepInterval is how often a busy consumer looks for abandoned items. An
+	// idle one hears of them at once.
+	sweepInterval = 250 * time.Millisecond
+	// maxPause bounds the wait of a consumer that keeps losing items to others.
+	maxPause = 64 * time.Millisecond
+	// readAheadBytes bounds reading ahead, going by the size of the last item.
+	readAheadBytes = 1 << 20
+)
+
+// deliveries numbers the nodes of taken items. A session belongs to one process,
+// so no claim's name is used twice.
+var deliveries atomic.Uint64
+
+func init() { deliveries.Store(rand.Uint64N(1 << 62)) }
+
+// A consumer moves items from the front of a queue into its session's keeping.
+// It works from what it last read, and the commit checks that: an item must
+// still be there, and no lane may have been created. So a lone consumer with a
+// backlog takes an item in one commit, and nobody takes one out of order.
+type consumer struct {
+	store       *store
+	maxAttempts int
+	claims      atomic.Int64
+
+	gate gate
+	view // guarded by gate
+}
+
+// A view is what a consumer has read in one session.
+type view struct {
+	session  *core.Session
+	enrolled bool
+	swept    time.Time
+
+	header backend.Version // zero if the lanes must be listed
+	served []lane
+	delays map[lane]time.Time // when each next needs a look
+
+	ahead     []stored // the first items
+	unread    []string // and those behind them in the bucket
+	readAhead int
+	// expected is the item that was next after the last take. If someone else
+	// has taken it there are rivals, and reading ahead would be wasted.
+	expected string
+	rivals   bool
+}
+
+func newConsumer(s *store, maxAttempts int) *consumer {
+	return &consumer{store: s, maxAttempts: maxAttempts, gate: newGate(s.client)}
+}
+
+// A delivery is a taken item and the node that holds it.
+type delivery struct {
+	session *core.Session
+	node    string
+	item    record
+}
+
+func (d delivery) claimNode() string { return d.node + claimSuffix }
+
+// take returns up to limit items, and none only if it must not wait.
+func (c *consumer) take(ctx context.Context, wait bool, limit int) (taken []delivery, _ error) {
+	_, err := c.gate.pass(ctx, wait, func(s *core.Session, watch *backend.Watch) (done bool, again time.Time, err error) {
+		limit := min(limit, MaxClaims-int(c.claims.Load()))
+		if limit <= 0 {
+			return false, again, fmt.Errorf("%w: %d claims are open; Ack or Nack some first", backend.ErrTooLarge, MaxClaims)
+		}
+		if c.session != s {
+			c.view = view{session: s}
+		}
+		if taken, err = c.gather(ctx, watch, limit); len(taken) > 0 {
+			c.claims.Add(int64(len(taken)))
+			return true, again, nil // a lasting error will meet the next call
+		}
+		return false, c.nextWake(), err
+	})
+	return taken, err
+}
+
+func (c *consumer) gather(ctx context.Context, watch *backend.Watch, limit int) (taken []delivery, _ error) {
+	if c.rivals {
+		c.forgetItems()
+	}
+	for pause := time.Duration(0); len(taken) < limit; {
+		if found, err := c.find(ctx, watch, limit-len(taken)); err != nil || !found {
+			return taken, err
+		}
+		more, err := c.claim(ctx, limit-len(taken))
+		if taken = append(taken, more...); err == nil {
+			continue
+		}
+		c.forgetItems()
+		if !errors.Is(err, errBeaten) || len(taken) > 0 {
+			return taken, err
+		}
+		// Only one of those who go for an item gets it, so the rest spread out.
+		c.rivals = true
+		if pause > 0 && !core.Sleep(ctx, rand.N(pause)) {
+			return nil, ctx.Err()
+		}
+		pause = min(2*pause+time.Millisecond, maxPause)
+	}
+	return taken, nil
+}
+
+func (c *consumer) forgetItems() { c.ahead, c.unread, c.readAhead = nil, nil, 0 }
+
+// find reads the next items into c.ahead. If there are none, the watch is set
+// on everything that could bring one.
+func (c *consumer) find(ctx context.Context, watch *backend.Watch, wanted int) (found bool, err error) {
+	if time.Since(c.swept) > sweepInterval {
+		if _, err := c.sweep(ctx, nil); err != nil {
+			return false, err
+		}
+	}
+	for {
+		if len(c.ahead)+len(c.unread) == 0 {
+			if err := c.look(ctx, watch); err != nil {
+				return false, err
+			}
+		}
+		advanced, err := c.advanceDelays(ctx)
+		switch {
+		case err != nil || len(c.ahead) > 0:
+			return err == nil, err
+		case len(c.unread) > 0:
+			if err := c.read(ctx, wanted); err != nil || len(c.ahead) > 0 {
+				return err == nil, err
+			}
+		case !advanced:
+			if recovered, err := c.sweep(ctx, watch); err != nil || !recovered {
+				return false, err
+			}
+		}
+	}
+}
+
+func (c *consumer) sweep(ctx context.Context, watch *backend.Watch) (bool, error) {
+	found, err := c.store.sweep(ctx, c.session.Nodes, watch)
+	if err == nil {
+		c.swept = time.Now()
+	}
+	if found {
+		c.forgetItems()
+	}
+	return found, err
+}
+
+// look lists the first bucket of the first lane that has items.
+func (c *consumer) look(ctx context.Context, watch *backend.Watch) error {
+	for {
+		if err := c.refreshLanes(ctx, watch); err != nil {
+			return err
+		}
+		if c.header != 0 || len(c.served)+len(c.delays) == 0 {
+			break
+		}
+	}
+	for i, l := range c.served {
+		// An empty lane is removed, so that its return changes the header. The
+		// last can stay, since no item waits behind it.
+		items, err := c.store.fifo(l).front(ctx, c.session.Nodes, watch, i == len(c.served)-1)
+		if err != nil {
+			return err
+		} else if len(items) > 0 {
+			c.unread = items
+			c.rivals = c.rivals && items[0] != c.expected
+			return nil
+		}
+	}
+	return nil
+}
+
+func (c *consumer) refreshLanes(ctx context.Context, watch *backend.Watch) error {
+	nodes := c.session.Nodes
+	header, err := c.store.header(ctx, nodes, evenIfMissing(watch))
+	if err != nil {
+		return err
+	}
+	// The version alone would miss a queue that was deleted and made anew.
+	served, delays, err := c.store.lanes(ctx, nodes, nil)
+	if err != nil {
+		return err
+	}
+	wakes := make(map[lane]time.Time, len(delays))
+	for _, l := range delays {
+		wakes[l] = c.delays[l]
+	}
+	c.header, c.served, c.delays = header, served, wakes
+	if header == 0 && len(served)+len(delays) > 0 { // just created, or deleted by hand
+		_, err = nodes.Commit(ctx, c.store.touchHeader(0))
+	}
+	return unlessRaced(err)
+}
+
+// advanceDelays does a bounded amount of work, so that a flood of due items does
+// not keep a consumer from taking any.
+func (c *consumer) advanceDelays(ctx context.Context) (advanced bool, _ error) {
+	for l, wake := range c.delays {
+		if wake.After(time.Now()) {
+			continue
+		}
+		next, exists, err := c.store.advance(ctx, c.session.Nodes, l)
+		if err != nil {
+			return false, err
+		}
+		if c.delays[l], advanced = next, true; !exists {
+			delete(c.delays, l)
+		}
+	}
+	return advanced, nil
+}
+
+// nextWake is when a delay lane next needs a look, or zero if there is none.
+func (c *consumer) nextWake() (first time.Time) {
+	for _, wake := range c.delays {
+		if first.IsZero() || wake.Before(first) {
+			first = wake
+		}
+	}
+	return first
+}
+
+// read fetches the wanted items, and more the longer it has had no rival.
+func (c *consumer) read(ctx context.Context, wanted int) (err error) {
+	n := min(max(wanted, c.readAhead), maxReads, len(c.unread))
+	if c.ahead, err = readItems(ctx, c.session.Nodes, c.unread[:n]); err != nil || len(c.ahead) == 0 {
+		c.forgetItems()
+		c.rivals = err == nil
+		return err
+	}
+	c.unread, c.readAhead = c.unread[n:], min(2*n, readAheadBytes/c.ahead[len(c.ahead)-1].size())
+	return nil
+}
+
+var errBeaten = errors.New("the front of the queue has changed")
+
+// claim takes as many of the items ahead as fit one commit.
+func (c *consumer) claim(ctx context.Context, wanted int) ([]delivery, error) {
+	s, session := c.store, sessionName(c.session)
+	n := s.fitting(min(wanted, len(c.ahead)), func(i int) (ops, bytes int) { return 3, c.ahead[i].size() })
+	ops := []backend.Op{backend.Check(s.path(headerName)).If(c.header)}
+	for _, create := range s.enrolment(session) {
+		ops = append(ops, backend.Check(create.Path))
+	}
+	conditions := len(ops)
+	taken := make([]delivery, n)
+	for i, from := range c.ahead[:n] {
+		d := delivery{c.session, s.path(takenName, session, fmt.Sprintf("%016x", deliveries.Add(1))), from.record}
+		d.item.Attempts++
+		d.item.Final = c.maxAttempts > 0 && d.item.Attempts >= c.maxAttempts
+		taken[i], ops = d, append(ops, from.remove(),
+			backend.Create(d.node, d.item.encode(), backend.Persistent), backend.Create(d.claimNode(), nil, backend.Ephemeral))
+	}
+
+	if !c.enrolled {
+		if err := s.enrol(ctx, c.session); err != nil {
+			return nil, err
+		}
+	}
+	_, err := c.session.Commit(ctx, ops...)
+	refused := core.RefusedOp(err)
+	c.enrolled = refused < 1 || refused >= conditions
+	switch {
+	case outrun(err) && !errors.Is(err, backend.ErrNotEmpty):
+		err = errBeaten
+	case errors.Is(err, backend.ErrUnknownOutcome):
+		err = c.settle(ctx, taken)
+	}
+	if err != nil {
+		return nil, err
+	}
+	clear(c.ahead[:n])
+	c.ahead, c.expected = c.ahead[n:], ""
+	if len(c.ahead) > 0 {
+		c.expected = c.ahead[0].path
+	} else if len(c.unread) > 0 {
+		c.expected = c.unread[0]
+	}
+	return taken, nil
+}
+
+// settle finds out whether a take whose reply was lost happened. If it cannot,
+// the items go back as soon as the session is in contact again, or ends.
+func (c *consumer) settle(ctx context.Context, taken []delivery) error {
+	session := c.session
+	err := session.Sync(ctx)
+	if err == nil {
+		_, err = session.Get(ctx, taken[0].node, nil)
+	}
+	if errors.Is(err, backend.ErrNotFound) {
+		return errBeaten
+	} else if err != nil {
+		c.store.client.Go(func(ctx context.Context) {
+			_ = session.Sync(ctx) // fails only with the session, after which the take cannot land
+			c.store.handBack(ctx, taken, c.store.release)
+		})
+	}
+	return err
+}

@@ -1,0 +1,307 @@
+package queue
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/conclave-go/conclave/backend"
+	"github.com/conclave-go/conclave/internal/core"
+)
+
+// bucketSize is how many items a bucket receives on average.
+const bucketSize = 512
+
+// A fifo is a chain of numbered buckets, so that no listing grows with the
+// backlog. Items are appended to the tail bucket and removed from the head.
+//
+// Producers do not count a bucket together, which would make them contend.
+// Each starts a new one after every bucketSize items of its own, counting from
+// a random point, so buckets have that size on average whether there is one
+// producer or a million that each put one item. A bucket is replaced even if
+// it is drained as fast as it fills, so its sequence numbers never run out.
+type fifo struct {
+	store *store
+	lane  lane
+	node  string
+
+	mu        sync.Mutex
+	known     extent // zero if it must be read
+	untilSeal int
+}
+
+// An extent is the content of a lane's node.
+type extent struct {
+	// ID is new each time the lane is created. Bucket names contain it, so a
+	// commit that names a bucket cannot mistake a later lane for its own.
+	ID   string `json:"id"`
+	Head int64  `json:"head"`
+	Tail int64  `json:"tail"`
+
+	version backend.Version // zero if there is no such lane
+}
+
+func newFIFO(s *store, l lane) *fifo {
+	return &fifo{store: s, lane: l, node: s.path(lanesName, l.String()), untilSeal: rand.IntN(bucketSize)}
+}
+
+func (f *fifo) bucket(e extent, n int64) string {
+	return f.store.path(itemsName, f.lane.String()+"-"+e.ID+"-"+strconv.FormatInt(n, 10))
+}
+
+func (e extent) encode() []byte {
+	data, _ := json.Marshal(e) // cannot fail for these fields
+	return data
+}
+
+func (f *fifo) load(ctx context.Context, nodes core.Nodes, watch *backend.Watch) (e extent, _ error) {
+	node, err := nodes.Get(ctx, f.node, watch)
+	if errors.Is(err, backend.ErrNotFound) {
+		return e, nil
+	} else if err != nil {
+		return e, err
+	}
+	if json.Unmarshal(node.Data, &e) != nil || e.ID == "" || e.Head > e.Tail {
+		return extent{}, fmt.Errorf("%w: %s holds %.80q", ErrFormat, f.node, node.Data)
+	}
+	e.version = node.Version
+	return e, nil
+}
+
+// list returns the paths of a bucket's items, oldest first.
+func (f *fifo) list(ctx context.Context, nodes core.Nodes, e extent, n int64, watch *backend.Watch) ([]string, error) {
+	bucket := f.bucket(e, n)
+	entries, err := nodes.List(ctx, bucket, watch)
+	paths := make([]string, len(entries))
+	for i, entry := range entries {
+		paths[i] = bucket + "/" + entry.Name
+	}
+	return paths, err
+}
+
+// A committer is Commit or CommitOnce.
+type committer func(context.Context, ...backend.Op) ([]backend.Result, error)
+
+// append adds items in one commit with ops, which keep their indexes in a
+// refusal. It creates the lane if need be.
+func (f *fifo) append(ctx context.Context, nodes core.Nodes, commit committer, ops []backend.Op, items []record) error {
+	for uncounted := len(items); ; uncounted = 0 {
+		e, header, err := f.tail(ctx, nodes, uncounted)
+		if err != nil {
+			return err
+		}
+		all := slices.Clip(ops)
+		if e.version == 0 {
+			// With its first items, or a consumer could remove it as empty.
+			e.ID = newID()[:12]
+			all = append(all, f.store.touchHeader(header), backend.Create(f.node, e.encode(), backend.Persistent),
+				backend.Create(f.bucket(e, 0), []byte("0"), backend.Persistent))
+		} else {
+			all = append(all, backend.Check(f.node).If(e.version), backend.Check(f.bucket(e, e.Tail)))
+		}
+		prefix := f.bucket(e, e.Tail) + "/i-"
+		for _, item := range items {
+			all = append(all, backend.Create(prefix, item.encode(), backend.PersistentSequential))
+		}
+
+		_, err = commit(ctx, all...)
+		refused := core.RefusedOp(err) - len(ops)
+		if refused < 0 || !outrun(err) {
+			return err
+		}
+		f.remember(extent{})
+		if refused == 1 && e.version != 0 {
+			if err := f.restore(ctx, nodes, e, e.Tail); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (f *fifo) remember(e extent) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.known = e
+}
+
+// sealDue counts items, and reports whether the caller is to start a bucket.
+func (f *fifo) sealDue(items int) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.untilSeal -= items; f.untilSeal >= 0 {
+		return false
+	}
+	f.untilSeal += bucketSize
+	return true
+}
+
+// tail returns where to append, having started a new bucket if it was time to.
+// If there is no lane it returns the version of the header as well.
+func (f *fifo) tail(ctx context.Context, nodes core.Nodes, items int) (e extent, header backend.Version, err error) {
+	f.mu.Lock()
+	e = f.known
+	f.mu.Unlock()
+	if e.version == 0 {
+		if header, err = f.store.header(ctx, nodes, nil); err != nil {
+			return e, 0, err
+		}
+		if e, err = f.load(ctx, nodes, nil); err != nil || e.version == 0 {
+			return e, header, err
+		}
+		f.remember(e)
+	}
+	if !f.sealDue(items) {
+		return e, 0, nil
+	}
+	sealed, err := f.seal(ctx, nodes, e)
+	if err != nil {
+		f.mu.Lock()
+		f.untilSeal = min(f.untilSeal, -1) // the next attempt tries again
+		f.mu.Unlock()
+		return e, 0, unlessRaced(err)
+	}
+	f.remember(sealed)
+	return sealed, 0, nil
+}
+
+// seal starts the next bucket. Bucket n records how many items there were in
+// those up to n-2, the last that had stopped growing when n was made.
+func (f *fifo) seal(ctx context.Context, nodes core.Nodes, e extent) (extent, error) {
+	total, err := f.total(ctx, nodes, e, e.Tail)
+	if err != nil {
+		return e, err
+	}
+	if e.Tail > e.Head {
+		items, err := f.list(ctx, nodes, e, e.Tail-1, nil)
+		if err != nil {
+			return e, err
+		}
+		total += int64(len(items))
+	}
+	e.Tail++
+	results, err := nodes.Commit(ctx,
+		backend.Set(f.node, e.encode()).If(e.version),
+		backend.Check(f.bucket(e, e.Tail-1)),
+		backend.Create(f.bucket(e, e.Tail), strconv.AppendInt(nil, total, 10), backend.Persistent))
+	if err != nil {
+		e.Tail--
+		return e, err
+	}
+	e.version = results[0].Version
+	return e, nil
+}
+
+// total reads what seal recorded in a bucket. Only lengths depend on it.
+func (f *fifo) total(ctx context.Context, nodes core.Nodes, e extent, n int64) (int64, error) {
+	node, err := nodes.Get(ctx, f.bucket(e, n), nil)
+	if errors.Is(err, backend.ErrNotFound) {
+		return -1, nil
+	}
+	total, _ := strconv.ParseInt(string(node.Data), 10, 64)
+	return total, err
+}
+
+// front returns the items of the first bucket that has any, and removes the
+// buckets before it. It removes an empty lane too, unless told to keep it.
+func (f *fifo) front(ctx context.Context, nodes core.Nodes, watch *backend.Watch, keep bool) ([]string, error) {
+	for {
+		e, err := f.load(ctx, nodes, watch)
+		if err != nil || e.version == 0 {
+			return nil, err
+		}
+		items, err := f.list(ctx, nodes, e, e.Head, watch)
+		if err != nil || len(items) > 0 || keep && e.Head == e.Tail {
+			return items, err
+		}
+		next := backend.Delete(f.node)
+		if e.Head < e.Tail {
+			next = backend.Set(f.node, extent{ID: e.ID, Head: e.Head + 1, Tail: e.Tail}.encode())
+		}
+		// The bucket cannot be deleted if an item has arrived since the listing.
+		_, err = nodes.Commit(ctx, next.If(e.version), backend.Delete(f.bucket(e, e.Head)))
+		if core.RefusedOp(err) == 1 && errors.Is(err, backend.ErrNotFound) {
+			err = f.restore(ctx, nodes, e, e.Head)
+		}
+		if err = unlessRaced(err); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// restore makes a bucket again if it was deleted by hand, rather than with an
+// earlier lane of the same name and version.
+func (f *fifo) restore(ctx context.Context, nodes core.Nodes, e extent, n int64) error {
+	header, err := f.store.header(ctx, nodes, nil)
+	if err != nil {
+		return err
+	}
+	if now, err := f.load(ctx, nodes, nil); err != nil || now != e {
+		return err
+	}
+	_, err = nodes.Commit(ctx, f.store.touchHeader(header), backend.Check(f.node).If(e.version),
+		backend.Create(f.bucket(e, n), []byte("0"), backend.Persistent))
+	return unlessRaced(err)
+}
+
+// length lists at most three buckets. Those between them have not changed since
+// they were counted.
+func (f *fifo) length(ctx context.Context, nodes core.Nodes, watch *backend.Watch) (int, error) {
+	for {
+		e, err := f.load(ctx, nodes, watch)
+		if err != nil || e.version == 0 {
+			return 0, err
+		}
+		var length int64
+		for _, n := range slices.Compact([]int64{e.Head, max(e.Head, e.Tail-1), e.Tail}) {
+			items, err := f.list(ctx, nodes, e, n, watch)
+			if err != nil {
+				return 0, err
+			}
+			length += int64(len(items))
+		}
+		if e.Tail-e.Head <= 2 {
+			return int(length), nil
+		}
+		upToTail, err := f.total(ctx, nodes, e, e.Tail)
+		if err != nil {
+			return 0, err
+		}
+		upToHead, err := f.total(ctx, nodes, e, e.Head+2)
+		if err != nil {
+			return 0, err
+		}
+		if upToHead >= 0 {
+			return int(length + max(upToTail-upToHead, 0)), nil
+		}
+		// Consumers have got past that bucket, or it was deleted by hand.
+		if now, err := f.load(ctx, nodes, nil); err != nil || now == e {
+			return int(length + (e.Tail-e.Head-2)*bucketSize), err
+		}
+	}
+}
+
+// peek returns up to limit items from the front, and changes nothing.
+func (f *fifo) peek(ctx context.Context, nodes core.Nodes, limit int) (items []stored, _ error) {
+	e, err := f.load(ctx, nodes, nil)
+	if err != nil || e.version == 0 {
+		return nil, err
+	}
+	for n := e.Head; n <= e.Tail && len(items) < limit; n++ {
+		paths, err := f.list(ctx, nodes, e, n, nil)
+		for err == nil && len(paths) > 0 && len(items) < limit {
+			wanted := min(len(paths), limit-len(items))
+			var found []stored
+			found, err = readItems(ctx, nodes, paths[:wanted])
+			items, paths = append(items, found...), paths[wanted:]
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return items, nil
+}

@@ -1,0 +1,95 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/conclave-go/conclave/backend"
+	"github.com/conclave-go/conclave/internal/core"
+)
+
+// A gate lets one goroutine at a time use what a Queue remembers. Of those that
+// wait for the queue to change only the first watches it, so a change costs one
+// look however many there are.
+type gate struct {
+	client        *core.Client
+	turn, waiting chan struct{}
+}
+
+func newGate(client *core.Client) gate {
+	return gate{client, make(chan struct{}, 1), make(chan struct{}, 1)}
+}
+
+// A try reports whether it is done. If not, it has set the watch, unless that
+// is nil, on all that could change the answer, and may name a time to try again.
+type try func(s *core.Session, watch *backend.Watch) (done bool, again time.Time, err error)
+
+func enter(ctx context.Context, slot chan<- struct{}) error {
+	select {
+	case slot <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// pass calls attempt until it is done. If it must not wait, it gives up when
+// attempt has failed on the latest state.
+func (g gate) pass(ctx context.Context, wait bool, attempt try) (done bool, err error) {
+	if wait {
+		if err := enter(ctx, g.waiting); err != nil {
+			return false, err
+		}
+		defer func() { <-g.waiting }()
+	}
+	for {
+		s, err := g.client.Session(ctx)
+		if err != nil {
+			return false, err
+		}
+		if wait {
+			done, err = g.tryOrWait(ctx, s, attempt)
+		} else if done, _, err = g.try(ctx, s, nil, attempt); !done && err == nil {
+			if err = s.Sync(ctx); err == nil {
+				done, _, err = g.try(ctx, s, nil, attempt)
+			}
+		}
+		if done || !errors.Is(err, backend.ErrSessionExpired) && (err != nil || !wait) {
+			return done, err
+		}
+	}
+}
+
+func (g gate) try(ctx context.Context, s *core.Session, watch *backend.Watch, attempt try) (bool, time.Time, error) {
+	if err := enter(ctx, g.turn); err != nil {
+		return false, time.Time{}, err
+	}
+	defer func() { <-g.turn }()
+	return attempt(s, watch)
+}
+
+func (g gate) tryOrWait(ctx context.Context, s *core.Session, attempt try) (bool, error) {
+	trigger := core.NewTrigger(ctx)
+	defer trigger.Stop()
+	done, again, err := g.try(ctx, s, trigger.Watch(), attempt)
+	if done || err != nil {
+		return done, err
+	}
+	if !again.IsZero() {
+		// The timer does not follow the wall clock, so it is checked now and then.
+		defer time.AfterFunc(min(time.Until(again), time.Minute), func() { trigger.Watch().Notify(false) }).Stop()
+	}
+	_, err = s.Await(ctx, trigger)
+	return false, err
+}
+
+// evenIfMissing makes a watch, which may be nil, await a node's creation too.
+func evenIfMissing(watch *backend.Watch) *backend.Watch {
+	if watch == nil {
+		return nil
+	}
+	w := *watch
+	w.IfMissing = true
+	return &w
+}

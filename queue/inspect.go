@@ -1,0 +1,226 @@
+package queue
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/conclave-go/conclave/backend"
+	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/recipes"
+)
+
+// Stats are a queue's counts. They are exact when it is at rest, and otherwise
+// may miss or repeat the items that moved while they were being read.
+type Stats struct {
+	// Ready items wait for a consumer. Those of a crashed consumer count here.
+	Ready int
+	// Delayed items are not due yet, or no consumer has looked since they were.
+	Delayed int
+	// Claimed items are being worked on.
+	Claimed int
+	// Dead is the length of the dead letters.
+	Dead int
+	// Consumers counts the live sessions that have taken an item.
+	Consumers int
+}
+
+// Len is the number of items that wait, ready or delayed.
+func (s Stats) Len() int { return s.Ready + s.Delayed }
+
+// IsQueue reports whether a directory with these children is a queue.
+func IsQueue(children []string) bool { return slices.Contains(children, headerName) }
+
+// Inspect returns the counts of the queue at path, whatever its type, and writes
+// nothing. It fails with [recipes.ErrNotFound] if there is no queue there.
+func Inspect(ctx context.Context, client *recipes.Client, path string) (Stats, error) {
+	q := New[[]byte](client, path)
+	stats, err := q.Stats(ctx)
+	if err == nil && stats == (Stats{}) {
+		var header backend.Version
+		if header, err = q.store.header(ctx, q.store.client.Nodes(), nil); err == nil && header == 0 {
+			err = fmt.Errorf("%w: nothing was ever put in a queue there", backend.ErrNotFound)
+		}
+		err = q.store.failed("inspect", err)
+	}
+	return stats, err
+}
+
+// latest returns reads that see every commit acknowledged before the call.
+func (q *Queue[T]) latest(ctx context.Context) (core.Nodes, error) {
+	nodes := q.store.client.Nodes()
+	if q.invalid != nil {
+		return nodes, q.invalid
+	}
+	return nodes, nodes.Sync(ctx)
+}
+
+// Len returns [Stats.Len], at a cost that does not grow with it.
+func (q *Queue[T]) Len(ctx context.Context) (int, error) {
+	var stats Stats
+	nodes, err := q.latest(ctx)
+	if err == nil {
+		stats, err = q.store.measure(ctx, nodes, nil, false)
+	}
+	return stats.Len(), q.store.failed("measure", err)
+}
+
+// Stats returns the queue's counts, which are all zero before the first Put.
+func (q *Queue[T]) Stats(ctx context.Context) (stats Stats, _ error) {
+	nodes, err := q.latest(ctx)
+	if err == nil {
+		stats, err = q.store.measure(ctx, nodes, nil, true)
+	}
+	if err == nil && q.store.dead != nil {
+		var dead Stats
+		dead, err = q.store.dead.measure(ctx, nodes, nil, false)
+		stats.Dead = dead.Len()
+	}
+	return stats, q.store.failed("measure", err)
+}
+
+// measure counts all but the dead letters, and claims only if asked. The watch
+// fires before the length can fall.
+func (s *store) measure(ctx context.Context, nodes core.Nodes, watch *backend.Watch, withClaims bool) (Stats, error) {
+	if _, err := s.header(ctx, nodes, nil); err != nil {
+		return Stats{}, err
+	}
+	served, delays, err := s.lanes(ctx, nodes, watch)
+	if err != nil {
+		return Stats{}, err
+	}
+	sessions, gone, err := s.consumers(ctx, nodes, nil)
+	if err != nil {
+		return Stats{}, err
+	}
+	stats := Stats{Consumers: len(sessions)}
+	if !withClaims {
+		sessions = nil
+	}
+	lanes, sessions := append(served, delays...), append(sessions, gone...)
+	parts := make([]Stats, len(lanes)+len(sessions))
+	err = each(len(parts), func(i int) (err error) {
+		switch part := &parts[i]; {
+		case i < len(served):
+			part.Ready, err = s.fifo(lanes[i]).length(ctx, nodes, watch)
+		case i < len(lanes):
+			part.Delayed, err = s.fifo(lanes[i]).length(ctx, nodes, watch)
+		default:
+			var abandoned []string
+			part.Claimed, abandoned, err = s.taken(ctx, nodes, sessions[i-len(lanes)], watch)
+			part.Ready = len(abandoned)
+		}
+		return err
+	})
+	if err != nil {
+		return Stats{}, err
+	}
+	for _, part := range parts {
+		stats.Ready, stats.Delayed, stats.Claimed = stats.Ready+part.Ready, stats.Delayed+part.Delayed, stats.Claimed+part.Claimed
+	}
+	s.client.Metrics().QueueDepth(s.root, stats.Len())
+	return stats, nil
+}
+
+// depthInterval is how soon after using a queue a client measures it for its
+// metrics, and so the most often that it does.
+const depthInterval = 2 * time.Second
+
+func (s *store) reportDepthSoon() {
+	if !s.client.WantsQueueDepth() || s.measuring.Swap(true) {
+		return
+	}
+	s.client.Go(func(ctx context.Context) {
+		if core.Sleep(ctx, depthInterval) {
+			nodes := s.client.Nodes()
+			_ = nodes.Sync(ctx) // waits out an outage, so that reports do not pile up
+			s.measuring.Store(false)
+			_, _ = s.measure(ctx, nodes, nil, false) // the next use tries again
+		}
+	})
+}
+
+// Peek returns the item that Take would, or fails with [ErrEmpty]. It writes nothing.
+func (q *Queue[T]) Peek(ctx context.Context) (Item[T], error) {
+	items, err := q.PeekBatch(ctx, 1)
+	if err == nil && len(items) == 0 {
+		err = q.store.failed("peek", ErrEmpty)
+	}
+	return first(items, err)
+}
+
+// PeekBatch returns up to limit of the items that are ready, next first.
+func (q *Queue[T]) PeekBatch(ctx context.Context, limit int) ([]Item[T], error) {
+	if err := q.checkBatch(limit); err != nil {
+		return nil, q.store.failed("peek", err)
+	}
+	nodes, err := q.latest(ctx)
+	var found []stored
+	if err == nil {
+		found, err = q.store.peek(ctx, nodes, limit)
+	}
+	if err != nil {
+		return nil, q.store.failed("peek", err)
+	}
+	items := make([]Item[T], len(found))
+	for i, item := range found {
+		items[i] = q.decode(item.record)
+	}
+	return items, nil
+}
+
+// peek puts abandoned and due items where a consumer would move them.
+func (s *store) peek(ctx context.Context, nodes core.Nodes, limit int) ([]stored, error) {
+	if _, err := s.header(ctx, nodes, nil); err != nil {
+		return nil, err
+	}
+	served, delays, err := s.lanes(ctx, nodes, nil)
+	if err != nil {
+		return nil, err
+	}
+	var retried, ready []stored
+	for _, l := range served {
+		if wanted := limit - len(retried) - len(ready); wanted > 0 {
+			items, err := s.fifo(l).peek(ctx, nodes, wanted)
+			if err != nil {
+				return nil, err
+			} else if l.kind == retryLane {
+				retried = append(retried, items...)
+			} else {
+				ready = append(ready, items...)
+			}
+		}
+	}
+	abandoned, err := s.peekAbandoned(ctx, nodes, limit)
+	if err != nil {
+		return nil, err
+	}
+	for _, l := range delays {
+		items, err := s.fifo(l).peek(ctx, nodes, limit)
+		if err != nil {
+			return nil, err
+		}
+		now := time.Now().UnixMilli()
+		ready = append(ready, slices.DeleteFunc(items, func(item stored) bool { return item.Due > now })...)
+	}
+	all := slices.Concat(retried, abandoned, ready)
+	slices.SortStableFunc(all, func(a, b stored) int { return cmp.Compare(b.Priority, a.Priority) })
+	return all[:min(len(all), limit)], nil
+}
+
+func (s *store) peekAbandoned(ctx context.Context, nodes core.Nodes, limit int) ([]stored, error) {
+	_, gone, err := s.consumers(ctx, nodes, nil)
+	var paths []string
+	for i := 0; err == nil && i < len(gone); i++ {
+		var abandoned []string
+		_, abandoned, err = s.taken(ctx, nodes, gone[i], nil)
+		paths = append(paths, abandoned...)
+	}
+	if err != nil {
+		return nil, err
+	}
+	items, err := readItems(ctx, nodes, paths[:min(len(paths), max(limit, maxReads))])
+	return slices.DeleteFunc(items, func(item stored) bool { return item.Final }), err
+}

@@ -1,0 +1,122 @@
+package queue
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/conclave-go/conclave/backend"
+	"github.com/conclave-go/conclave/internal/core"
+)
+
+// An Item is a value in a queue, with its history.
+type Item[T any] struct {
+	Value T
+	// ID is unique to the Put and the same on every delivery, so it can serve
+	// as an idempotency key.
+	ID       string
+	Priority int
+	// PutAt is when the item was put, by the producer's clock.
+	PutAt time.Time
+	// Attempts counts deliveries, including that of the claim it is read from.
+	Attempts int
+	// LastError says why the latest failed delivery failed, in up to 512 bytes.
+	LastError string
+	// DecodeError says why the item is not a T, in which case Value is zero.
+	// Take moves such items to the dead letters, so it is set only by Peek and
+	// in the dead letters. A Queue[[]byte] can read them.
+	DecodeError error
+}
+
+func (q *Queue[T]) decode(r record) Item[T] {
+	item := Item[T]{ID: r.ID, Priority: r.Priority, Attempts: r.Attempts, LastError: r.Error}
+	if r.Put != 0 {
+		item.PutAt = time.UnixMilli(r.Put)
+	}
+	var value T
+	if item.DecodeError = q.unmarshal(r.payload, &value); item.DecodeError == nil {
+		item.Value = value
+	}
+	return item
+}
+
+const maxErrorSize = 512
+
+// A record is an item as it is stored: a line of JSON, then the encoded value.
+// Times are in Unix milliseconds.
+type record struct {
+	ID       string `json:"item"`
+	Put      int64  `json:"put"`
+	Priority int    `json:"priority,omitempty"`
+	Attempts int    `json:"attempts,omitempty"`
+	Error    string `json:"error,omitempty"`
+	// Final marks a taken item's last attempt, so that whoever finds it
+	// abandoned need not know its consumer's settings.
+	Final bool `json:"final,omitempty"`
+	// A delayed item is ready at Due, and leaves its present lane at Wake.
+	Due  int64 `json:"due,omitempty"`
+	Wake int64 `json:"wake,omitempty"`
+
+	payload []byte
+}
+
+func (r record) encode() []byte {
+	line, _ := json.Marshal(r) // cannot fail for these fields
+	return slices.Concat(line, []byte("\n"), r.payload)
+}
+
+// parseRecord takes a node that was written by hand for a bare value, so that
+// it is neither lost nor in the way.
+func parseRecord(data []byte) (r record) {
+	line, payload, found := bytes.Cut(data, []byte("\n"))
+	if !found || json.Unmarshal(line, &r) != nil || r.ID == "" || r.Put == 0 {
+		return record{ID: newID(), Put: time.Now().UnixMilli(), payload: data}
+	}
+	r.payload = payload
+	return r
+}
+
+// A stored record is one that was read from a node.
+type stored struct {
+	record
+	path    string
+	version backend.Version
+}
+
+func (s stored) remove() backend.Op { return backend.Delete(s.path).If(s.version) }
+
+// maxReads is how many reads one call has in flight.
+const maxReads = 32
+
+// readItems returns, in order, the items that are still there.
+func readItems(ctx context.Context, nodes core.Nodes, paths []string) ([]stored, error) {
+	items := make([]stored, len(paths))
+	err := each(len(paths), func(i int) error {
+		node, err := nodes.Get(ctx, paths[i], nil)
+		if err == nil {
+			items[i] = stored{parseRecord(node.Data), paths[i], node.Version}
+		} else if errors.Is(err, backend.ErrNotFound) {
+			return nil
+		}
+		return err
+	})
+	return slices.DeleteFunc(items, func(s stored) bool { return s.path == "" }), err
+}
+
+// each makes n calls that share round trips, and returns the first error.
+func each(n int, call func(i int) error) error {
+	if n == 1 {
+		return call(0)
+	}
+	var calls errgroup.Group
+	calls.SetLimit(maxReads)
+	for i := range n {
+		calls.Go(func() error { return call(i) })
+	}
+	return calls.Wait()
+}

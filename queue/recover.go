@@ -1,0 +1,118 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/conclave-go/conclave/backend"
+	"github.com/conclave-go/conclave/internal/core"
+)
+
+// reasonLost is the LastError of an item whose consumer never answered.
+const reasonLost = "the claim was lost"
+
+// A session enrols with a lasting node and an ephemeral one. Others look for
+// abandoned items only where the first has outlived the second, and so have
+// nothing to do while claims come and go.
+
+func sessionName(s *core.Session) string { return fmt.Sprintf("%016x", uint64(s.ID())) }
+
+// enrolment is what must exist for a session to take items, in order of creation.
+func (s *store) enrolment(session string) []backend.Op {
+	return []backend.Op{
+		backend.Create(s.path(consumersName, session+aliveSuffix), nil, backend.Ephemeral),
+		backend.Create(s.path(consumersName, session), nil, backend.Persistent),
+		backend.Create(s.path(takenName, session), nil, backend.Persistent),
+	}
+}
+
+func (s *store) enrol(ctx context.Context, session *core.Session) error {
+	// Another Queue of this client may have made some or all of the nodes.
+	for ops := s.enrolment(sessionName(session)); len(ops) > 0; {
+		_, err := session.Commit(ctx, ops...)
+		if !errors.Is(err, backend.ErrExists) {
+			return unlessRaced(err)
+		}
+		refused := core.RefusedOp(err)
+		ops = slices.Delete(ops, refused, refused+1)
+	}
+	return nil
+}
+
+// paired splits the names in a directory into those that are accompanied by
+// their name plus suffix, and those that are alone. Both are sorted.
+func paired(ctx context.Context, nodes core.Nodes, dir, suffix string, watch *backend.Watch) (accompanied, alone []string, _ error) {
+	entries, err := nodes.List(ctx, dir, watch)
+	names := core.Names(dir, entries)
+	slices.Sort(names)
+	for _, name := range names {
+		if _, found := slices.BinarySearch(names, name+suffix); found {
+			accompanied = append(accompanied, name)
+		} else if !strings.HasSuffix(name, suffix) {
+			alone = append(alone, name)
+		}
+	}
+	return accompanied, alone, err
+}
+
+func (s *store) consumers(ctx context.Context, nodes core.Nodes, watch *backend.Watch) (alive, gone []string, _ error) {
+	return paired(ctx, nodes, s.path(consumersName), aliveSuffix, watch)
+}
+
+// taken counts a session's claims, and returns the paths of the items that have
+// lost theirs, in the order in which it took them. A claim is made with its
+// item and never again, so even a stale listing is right about those.
+func (s *store) taken(ctx context.Context, nodes core.Nodes, session string, watch *backend.Watch) (claims int, abandoned []string, _ error) {
+	claimed, abandoned, err := paired(ctx, nodes, s.path(takenName, session), claimSuffix, watch)
+	for i, name := range abandoned {
+		abandoned[i] = s.path(takenName, session, name)
+	}
+	return len(claimed), abandoned, err
+}
+
+// sweep hands back the items of sessions that have ended, and reports whether
+// it found any.
+func (s *store) sweep(ctx context.Context, nodes core.Nodes, watch *backend.Watch) (found bool, _ error) {
+	_, gone, err := s.consumers(ctx, nodes, watch)
+	if err != nil {
+		return false, err
+	}
+	for _, session := range gone {
+		claims, abandoned, err := s.taken(ctx, nodes, session, watch)
+		if err != nil {
+			return false, err
+		}
+		for paths := range slices.Chunk(abandoned, movesAtOnce) {
+			found = true
+			if err := s.recover(ctx, nodes, paths); err != nil {
+				return false, err
+			}
+		}
+		if claims == 0 { // else its ephemeral node was deleted by hand
+			ops := []backend.Op{backend.Delete(s.path(consumersName, session)), backend.Delete(s.path(takenName, session))}
+			if _, err = nodes.Commit(ctx, ops...); core.RefusedOp(err) == 1 && errors.Is(err, backend.ErrNotFound) {
+				_, err = nodes.Commit(ctx, ops[0])
+			}
+			if err = unlessRaced(err); err != nil {
+				return false, err
+			}
+		}
+	}
+	return found, nil
+}
+
+func (s *store) recover(ctx context.Context, nodes core.Nodes, paths []string) error {
+	items, err := readItems(ctx, nodes, paths)
+	if err != nil {
+		return err
+	}
+	moves := make([]move, len(items))
+	for i, item := range items {
+		moves[i] = s.fail(item.record, reasonLost, 0)
+		moves[i].from = []backend.Op{item.remove()}
+	}
+	return s.tidy(ctx, nodes, moves)
+}

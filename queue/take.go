@@ -1,0 +1,138 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/conclave-go/conclave/backend"
+	"github.com/conclave-go/conclave/internal/core"
+)
+
+// ErrEmpty is the error of a TryTake or Peek that finds no item ready.
+var ErrEmpty = errors.New("no item is ready")
+
+// Take waits for an item and claims it. The context bounds only the wait. After
+// an error nothing is claimed, or soon nothing will be.
+func (q *Queue[T]) Take(ctx context.Context) (*Claim[T], error) { return first(q.take(ctx, true, 1)) }
+
+// TryTake is Take that fails with [ErrEmpty] rather than wait for an item.
+func (q *Queue[T]) TryTake(ctx context.Context) (*Claim[T], error) {
+	return first(q.take(ctx, false, 1))
+}
+
+// TakeBatch waits for an item, and claims it and those ready behind it, up to
+// limit in all. Each claim is separate.
+func (q *Queue[T]) TakeBatch(ctx context.Context, limit int) ([]*Claim[T], error) {
+	return q.take(ctx, true, limit)
+}
+
+func first[T any](values []T, err error) (value T, _ error) {
+	if err != nil {
+		return value, err
+	}
+	return values[0], nil
+}
+
+func (q *Queue[T]) checkBatch(limit int) error {
+	if q.invalid == nil && (limit < 1 || limit > MaxBatch) {
+		return fmt.Errorf("%w: a batch has 1 to %d items, not %d", backend.ErrInvalid, MaxBatch, limit)
+	}
+	return q.invalid
+}
+
+func (q *Queue[T]) take(ctx context.Context, wait bool, limit int) (claims []*Claim[T], _ error) {
+	began, err := time.Now(), q.checkBatch(limit)
+	for err == nil && len(claims) == 0 {
+		var taken []delivery
+		if taken, err = q.consumer.take(ctx, wait, limit); err == nil && len(taken) == 0 {
+			err = ErrEmpty
+		} else if err == nil {
+			q.store.reportDepthSoon()
+			claims, err = q.grant(ctx, taken, began)
+		}
+	}
+	return claims, q.store.failed("take", err)
+}
+
+// grant turns deliveries into claims, leaving out any that were lost already or
+// cannot be decoded. What it leaves out is not kept from other consumers.
+func (q *Queue[T]) grant(ctx context.Context, taken []delivery, began time.Time) (claims []*Claim[T], err error) {
+	s := q.store
+	holds, errs := make([]*core.Hold, len(taken)), make([]error, len(taken))
+	_ = each(len(taken), func(i int) error {
+		holds[i] = taken[i].session.NewHold(ctx, "claim", s.root, began)
+		if errs[i] = holds[i].Bind(ctx, taken[i].claimNode()); errs[i] == nil {
+			errs[i] = holds[i].Grant(ctx)
+		}
+		return nil
+	})
+	var unclaimed []delivery
+	for i, d := range taken {
+		if errs[i] != nil {
+			q.consumer.claims.Add(-1)
+			unclaimed = append(unclaimed, d)
+			if _, lost := holds[i].Detach(); lost == nil && !errors.Is(errs[i], backend.ErrSessionExpired) {
+				err = errs[i]
+			}
+			continue
+		}
+		c := &Claim[T]{Item: q.decode(d.item), claim: newClaim(q.consumer, d, holds[i])}
+		if c.DecodeError != nil && s.dead != nil {
+			s.client.Logger().Warn("an item cannot be decoded and goes to the dead letters", "queue", s.root, "item", c.ID, "error", c.DecodeError)
+			_ = c.Reject(ctx, fmt.Errorf("cannot decode: %w", c.DecodeError)) // if this fails, it is delivered again
+			continue
+		}
+		claims = append(claims, c)
+	}
+	if len(unclaimed) > 0 {
+		s.client.Go(func(ctx context.Context) { s.handBack(ctx, unclaimed, s.release) })
+	}
+	if len(claims) > 0 {
+		return claims, nil
+	}
+	return nil, err
+}
+
+// Consume takes items one at a time and calls handle for each, until ctx ends or
+// the client closes. It outlasts outages and lost claims. Run it in several
+// goroutines for a pool.
+//
+// The context of handle ends with ctx or the claim. Unless handle has settled
+// the claim itself, nil acknowledges the item, and an error or a panic is a
+// Nack; but an error after ctx has ended does not count as a failure.
+func (q *Queue[T]) Consume(ctx context.Context, handle func(ctx context.Context, c *Claim[T]) error) error {
+	for {
+		c, err := q.Take(core.Patient(ctx))
+		if err != nil {
+			return err
+		}
+		if err := c.run(ctx, handle); errors.Is(err, backend.ErrPermission) {
+			return err
+		}
+	}
+}
+
+var errPanicked = errors.New("the handler panicked")
+
+func (c *Claim[T]) run(ctx context.Context, handle func(context.Context, *Claim[T]) error) (err error) {
+	within, cancel := core.Within(ctx, c.claim.hold)
+	failure := errPanicked
+	defer func() {
+		cancel()
+		// Work that was finished is acknowledged even during a shutdown.
+		settling, stop := context.WithTimeout(context.WithoutCancel(ctx), c.claim.session.Timeout())
+		defer stop()
+		switch {
+		case failure == nil:
+			err = c.Ack(settling)
+		case ctx.Err() != nil && !errors.Is(failure, errPanicked):
+			err = c.Release(settling)
+		default:
+			err = c.Nack(settling, failure)
+		}
+	}()
+	failure = handle(within, c)
+	return nil
+}
