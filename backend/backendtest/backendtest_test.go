@@ -32,7 +32,7 @@ func TestDriversKeepTheContract(t *testing.T) {
 func TestEmbeddedSchemeKeepsTheContract(t *testing.T) {
 	t.Parallel()
 	Run(t, Target{Config: func(t testing.TB) backend.Config {
-		cfg, err := backend.ParseURL("embedded://" + rand.Text())
+		cfg, err := backend.ParseURL("embedded://" + rand.Text() + "?namespace=/app")
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -1,14 +1,8 @@
 package etcd_test
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
 	"crypto/rand"
-	"crypto/x509"
-	"crypto/x509/pkix"
-	"encoding/pem"
 	"errors"
-	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -18,29 +12,15 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/conclave-go/conclave/backend"
+	"github.com/conclave-go/conclave/internal/testcert"
 	"github.com/conclave-go/conclave/internal/testrig"
 	"github.com/conclave-go/conclave/lock"
 )
 
-// selfSigned is a certificate for both ends, and its own authority.
-func selfSigned(t *testing.T) (certPEM, keyPEM []byte) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	must(t, err)
-	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: "nobody"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
-		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
-		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
-	}
-	certDER, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	must(t, err)
-	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
-	must(t, err)
-	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER})
-}
-
 func TestMutualTLS(t *testing.T) {
 	t.Parallel()
-	cert, key := selfSigned(t)
+	ours := testcert.New(t)
+	cert, key := ours.CertPEM, ours.KeyPEM
 	cluster := testrig.Start(t, testrig.Etcd, testrig.Options{
 		InMemory: true, Files: map[string][]byte{"/cert.pem": cert, "/key.pem": key},
 		Settings: []string{"--cert-file=/cert.pem", "--key-file=/key.pem", "--trusted-ca-file=/cert.pem", "--client-cert-auth"},
@@ -50,7 +30,7 @@ func TestMutualTLS(t *testing.T) {
 		must(t, os.WriteFile(path, content, 0o600))
 		return path
 	}
-	otherCert, _ := selfSigned(t)
+	otherCert := testcert.New(t).CertPEM
 	url, identity := cluster.URL()+"/app?session=30s", "&cert="+save(cert)+"&key="+save(key)
 
 	client := connect(t, url+"&ca="+save(cert)+identity)

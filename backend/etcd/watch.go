@@ -60,7 +60,7 @@ type event struct {
 type watch struct {
 	stream  *watchStream
 	id      int64
-	notify  func(deleted bool)
+	request backend.Watch
 	release func() bool
 
 	startedAt int64   // etcd reports the events after this; zero until it says
@@ -133,7 +133,7 @@ func (ws *watchStream) add(request *backend.Watch, key, end string) *watch {
 		return nil
 	}
 	ws.lastID++
-	w := &watch{stream: ws, id: ws.lastID, notify: request.Notify}
+	w := &watch{stream: ws, id: ws.lastID, request: *request}
 	w.release = context.AfterFunc(request.Context, w.cancel)
 	ws.watches[w.id] = w
 	ws.unconfirmed = append(ws.unconfirmed, w.id)
@@ -246,6 +246,13 @@ func (w *watch) remove() bool {
 func (w *watch) fire(deleted bool) {
 	if w.remove() && w.stream.session.ctx.Err() == nil {
 		w.notify(deleted)
+	}
+}
+
+// notify looks at the context, since its end reaches cancel only a little later.
+func (w *watch) notify(deleted bool) {
+	if w.request.Context.Err() == nil {
+		w.request.Notify(deleted)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strconv"
 	"strings"
 
 	"github.com/go-zookeeper/zk"
@@ -115,16 +116,18 @@ func isLost(err error) bool {
 
 // Error codes that go-zookeeper has no value for.
 const (
-	codeConnectionLoss   = "-4"
-	codeUnimplemented    = "-6"
-	codeOperationTimeout = "-7"
-	codeNotReadOnly      = "-119"
-	codeQuotaExceeded    = "-125"
-	codeThrottled        = "-127"
+	codeConnectionLoss   = -4
+	codeUnimplemented    = -6
+	codeOperationTimeout = -7
+	codeNotReadOnly      = -119
+	codeAuthRequired     = -124
+	codeQuotaExceeded    = -125
+	codeThrottled        = -127
+	codeReplyTooLarge    = -1000 // a link's own
 )
 
-func hasCode(err error, code string) bool {
-	return err != nil && strings.HasSuffix(err.Error(), "unknown error: "+code)
+func hasCode(err error, code int) bool {
+	return err != nil && strings.HasSuffix(err.Error(), "unknown error: "+strconv.Itoa(code))
 }
 
 var refusals = map[error]error{
@@ -159,6 +162,8 @@ func (s *session) translate(err error) error {
 		return fmt.Errorf("%w: ZooKeeper is throttling requests", backend.ErrUnavailable)
 	case hasCode(err, codeQuotaExceeded):
 		return errors.New("the ZooKeeper quota for this path is used up")
+	case hasCode(err, codeReplyTooLarge):
+		return fmt.Errorf("%w: the reply is over %d MiB; split the directory", backend.ErrTooLarge, s.maxReply>>20)
 	case hasCode(err, codeUnimplemented):
 		return fmt.Errorf("%w by this server; TTL nodes need extendedTypesEnabled", errors.ErrUnsupported)
 	}

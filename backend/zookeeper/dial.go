@@ -124,18 +124,12 @@ func (d *dialer) dial(_, host string, _ time.Duration) (net.Conn, error) {
 // connect returns the connection to use, and the socket under it.
 func (d *dialer) connect(ctx context.Context, host string) (conn, raw net.Conn, err error) {
 	cfg := d.session.cfg
-	name, port, _ := net.SplitHostPort(host)
-	if cfg.Dial != nil {
-		raw, err = cfg.Dial(ctx, "tcp", host)
-	} else {
-		raw, err = d.dialAnyAddress(ctx, name, port)
-	}
-	if err != nil || cfg.TLS == nil {
+	if raw, err = cfg.Dial(ctx, "tcp", host); err != nil || cfg.TLS == nil {
 		return raw, raw, err
 	}
 	config := cfg.TLS.Clone()
 	if config.ServerName == "" {
-		config.ServerName = name
+		config.ServerName, _, _ = net.SplitHostPort(host)
 	}
 	secure := tls.Client(raw, config)
 	if err := secure.HandshakeContext(ctx); err != nil {
@@ -145,18 +139,22 @@ func (d *dialer) connect(ctx context.Context, host string) (conn, raw net.Conn, 
 	return secure, raw, nil
 }
 
-// dialAnyAddress starts at a random address of the name, which may stand for
-// a whole ensemble.
-func (d *dialer) dialAnyAddress(ctx context.Context, name, port string) (conn net.Conn, err error) {
-	addresses, err := net.DefaultResolver.LookupHost(ctx, name)
-	start := rand.N(1 << 16)
-	for i := range addresses {
-		address := net.JoinHostPort(addresses[(start+i)%len(addresses)], port)
-		if conn, err = new(net.Dialer).DialContext(ctx, "tcp", address); err == nil {
-			break
+type dialFunc = func(ctx context.Context, network, address string) (net.Conn, error)
+
+// dialAnyAddress starts each dial at a random address of the name, which may
+// stand for a whole ensemble.
+func dialAnyAddress(lookup func(ctx context.Context, name string) ([]string, error), dial dialFunc) dialFunc {
+	return func(ctx context.Context, network, host string) (conn net.Conn, err error) {
+		name, port, _ := net.SplitHostPort(host)
+		addresses, err := lookup(ctx, name)
+		start := rand.N(1 << 16)
+		for i := range addresses {
+			if conn, err = dial(ctx, network, net.JoinHostPort(addresses[(start+i)%len(addresses)], port)); err == nil {
+				break
+			}
 		}
+		return conn, err
 	}
-	return conn, err
 }
 
 // hangUp closes the socket, if there is one.

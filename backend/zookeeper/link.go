@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -17,29 +18,36 @@ const (
 	opSetWatches = 101
 	xidAuth      = 0xfffffffc // -4; go-zookeeper ignores the reply
 
+	xidOffset         = 4 // in a request or reply frame
 	opOffset          = 8 // in a request frame
 	timeoutOffset     = 8 // in the handshake reply frame
 	sessionIDOffset   = 12
 	minHandshakeReply = 36
 	maxHandshakeReply = 64
+
+	// go-zookeeper fills each setWatches to 128 KiB, so a smaller one is its last.
+	minFullBatch = 120 << 10
 )
 
 // A link is one socket of a session, as a zk.Conn sees it. Standing there lets
 // it do what go-zookeeper does not: time the handshake out, learn the granted
-// timeout, and tell when the connection is ready.
+// timeout, tell when the connection is ready, and bound replies.
 type link struct {
 	net.Conn
 	raw     net.Conn // closing it cannot block, unlike closing TLS
 	session *session
 	reader  *bufio.Reader
+	frame   io.LimitedReader // what is unread of the current reply
 
 	handshakeDeadline time.Time
 	onHandshake       func(*link, error)
 	greeted           bool
-	greeting          int // unread bytes of the handshake reply
 	sessionID         int64
 	timeout           time.Duration
 	contacts          contacts
+
+	lastBatch       atomic.Uint32 // the xid of the last setWatches
+	watchesRestored atomic.Bool   // the server has answered that
 
 	ready, closed         chan struct{}
 	readyOnce, closedOnce sync.Once
@@ -61,11 +69,15 @@ func (l *link) Write(frame []byte) (int, error) {
 		l.onHandshake(l, err)
 		return len(frame), err
 	}
+	setsWatches := binary.BigEndian.Uint32(frame[opOffset:]) == opSetWatches
+	if setsWatches && len(frame) < minFullBatch {
+		l.lastBatch.Store(binary.BigEndian.Uint32(frame[xidOffset:]))
+	}
 	// A failure is left for Read to report. Told of it here, go-zookeeper
 	// answers the request twice, with an error that does not mean "unknown".
 	if _, err := l.Conn.Write(frame); err != nil {
 		_ = l.Close()
-	} else if binary.BigEndian.Uint32(frame[opOffset:]) == opSetWatches {
+	} else if setsWatches {
 		l.becomeReady()
 	}
 	return len(frame), nil
@@ -81,7 +93,7 @@ func (l *link) handshake(request []byte) error {
 	if err != nil {
 		return err
 	}
-	l.greeting = len(reply)
+	l.frame = io.LimitedReader{R: l.reader, N: int64(len(reply))}
 	l.timeout = time.Duration(binary.BigEndian.Uint32(reply[timeoutOffset:])) * time.Millisecond
 	l.sessionID = int64(binary.BigEndian.Uint64(reply[sessionIDOffset:]))
 	if l.sessionID == 0 {
@@ -98,6 +110,7 @@ func (l *link) handshake(request []byte) error {
 
 	switch granted := l.session.dialer.granted; {
 	case granted == 0:
+		l.watchesRestored.Store(true) // there are none
 		l.becomeReady()
 	case l.timeout < granted:
 		err = fmt.Errorf("this member cut the session timeout from %v to %v", granted, l.timeout)
@@ -144,27 +157,6 @@ func (l *link) becomeReady() {
 		close(l.ready)
 		l.session.connected(l)
 	})
-}
-
-// Read holds replies back until the watches have been sent again. An earlier
-// reply would advance the zxid that go-zookeeper puts in setWatches, and the
-// server would not report what changed during the outage.
-func (l *link) Read(p []byte) (int, error) {
-	if l.greeting > 0 {
-		n, err := l.reader.Read(p[:min(len(p), l.greeting)])
-		l.greeting -= n
-		return n, err
-	}
-	select {
-	case <-l.ready:
-	case <-l.closed:
-		return 0, net.ErrClosed
-	}
-	n, err := l.reader.Read(p)
-	if err != nil {
-		_ = l.Close()
-	}
-	return n, err
 }
 
 func (l *link) Close() error {

@@ -18,6 +18,8 @@ const (
 	maxInFlight = 4096
 	// maxRequestSize is ZooKeeper's default limit on a frame.
 	maxRequestSize = 1 << 20
+	// maxReplySize is a listing of over two million lock entries.
+	maxReplySize = 128 << 20
 )
 
 // A session is one ZooKeeper session on one zk.Conn. Left to itself a zk.Conn
@@ -45,6 +47,9 @@ type session struct {
 	onState   func(backend.State) // nil until Open succeeds
 	giveUp    *time.Timer         // runs while disconnected
 	abandoned map[<-chan struct{}]struct{}
+	// mayHaveMissed is set when a link ends before it has restored the watches.
+	// Its replies have advanced the zxid that the next link asks for changes since.
+	mayHaveMissed bool
 }
 
 func (s *service) Open(ctx context.Context, onState func(backend.State)) (backend.Session, error) {
@@ -97,8 +102,8 @@ func (s *session) establish(ctx context.Context, onState func(backend.State)) er
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
-	case s.link == nil:
-		return fmt.Errorf("%w: the server closed the connection after the handshake", backend.ErrUnavailable)
+	case s.ctx.Err() != nil:
+		return context.Cause(s.ctx)
 	case err != nil:
 		return err
 	}
@@ -132,6 +137,9 @@ func (s *session) connected(l *link) {
 	} else if s.onState != nil {
 		s.giveUp.Stop()
 		s.onState(backend.Connected)
+		if s.mayHaveMissed {
+			s.watches.wakeAll()
+		}
 	}
 }
 
@@ -141,7 +149,7 @@ func (s *session) disconnected(l *link) {
 	if s.link != l {
 		return
 	}
-	s.link = nil
+	s.link, s.mayHaveMissed = nil, !l.watchesRestored.Load()
 	switch {
 	case s.ctx.Err() != nil:
 	case s.onState == nil:

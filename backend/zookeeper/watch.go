@@ -38,7 +38,7 @@ type sharedWatch struct {
 // A subscription is one backend.Watch. A nil one watches nothing.
 type subscription struct {
 	table  *watchTable
-	notify func(deleted bool)
+	watch  backend.Watch
 	joined map[watchKey]*sharedWatch
 	stop   func() bool
 	over   bool
@@ -48,7 +48,7 @@ func (t *watchTable) subscribe(w *backend.Watch) *subscription {
 	if w == nil {
 		return nil
 	}
-	sub := &subscription{table: t, notify: w.Notify, joined: make(map[watchKey]*sharedWatch, 1)}
+	sub := &subscription{table: t, watch: *w, joined: make(map[watchKey]*sharedWatch, 1)}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	sub.stop = context.AfterFunc(w.Context, sub.cancel)
@@ -108,6 +108,13 @@ func (sub *subscription) leave() {
 	}
 }
 
+// fire looks at the context, since its end reaches cancel only a little later.
+func (sub *subscription) fire(deleted bool) {
+	if sub.leave(); sub.watch.Context.Err() == nil {
+		sub.watch.Notify(deleted)
+	}
+}
+
 var kindsFiredBy = map[zk.EventType][]watchKind{
 	zk.EventNodeCreated:         {watchCreation},
 	zk.EventNodeDataChanged:     {watchData, watchCreation},
@@ -126,8 +133,18 @@ func (t *watchTable) fire(event zk.Event) {
 		}
 		delete(t.shared, key)
 		for sub := range shared.subscribers {
-			sub.leave()
-			sub.notify(event.Type == zk.EventNodeDeleted)
+			sub.fire(event.Type == zk.EventNodeDeleted)
+		}
+	}
+}
+
+// wakeAll has every subscriber read again. The server keeps its watches.
+func (t *watchTable) wakeAll() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, shared := range t.shared {
+		for sub := range shared.subscribers {
+			sub.fire(false)
 		}
 	}
 }

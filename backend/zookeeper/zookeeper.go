@@ -17,6 +17,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"net"
 
 	"github.com/go-zookeeper/zk"
 
@@ -33,9 +34,10 @@ const (
 func init() { backend.Register("zk", newService) }
 
 type service struct {
-	cfg   backend.Config
-	hosts []string
-	acl   []zk.ACL
+	cfg      backend.Config
+	hosts    []string
+	acl      []zk.ACL
+	maxReply int
 }
 
 func newService(_ context.Context, cfg backend.Config) (backend.Service, error) {
@@ -44,8 +46,11 @@ func newService(_ context.Context, cfg backend.Config) (backend.Service, error) 
 		return nil, err
 	}
 	rand.Shuffle(len(hosts), func(i, j int) { hosts[i], hosts[j] = hosts[j], hosts[i] })
+	if cfg.Dial == nil {
+		cfg.Dial = dialAnyAddress(net.DefaultResolver.LookupHost, new(net.Dialer).DialContext)
+	}
 
-	s := &service{cfg: cfg, hosts: hosts, acl: zk.WorldACL(zk.PermAll)}
+	s := &service{cfg: cfg, hosts: hosts, acl: zk.WorldACL(zk.PermAll), maxReply: maxReplySize}
 	if cfg.ACL != nil {
 		if s.acl, err = wireACL(cfg.ACL); err != nil {
 			return nil, err

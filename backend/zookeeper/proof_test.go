@@ -1,0 +1,95 @@
+package zookeeper
+
+import (
+	"context"
+	"errors"
+	"net"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/conclave-go/conclave/backend"
+	"github.com/conclave-go/conclave/internal/check"
+	"github.com/conclave-go/conclave/internal/memcluster"
+	"github.com/conclave-go/conclave/server"
+)
+
+// slowToNotice keeps a member that is cut off answering its clients for longer
+// than their sessions last, as ZooKeeper's default syncLimit does.
+func slowToNotice(cfg *server.Config) { cfg.PeerTimeout = 3 * timeout }
+
+func (r *rig) leaderAndFollower() (leader, follower *memcluster.Member) {
+	leader = check.Must(r.cluster.Leader(r.ctx))(r.t)
+	return leader, r.cluster.Members[(slices.Index(r.cluster.Members, leader)+1)%3]
+}
+
+func (r *rig) openOn(m *memcluster.Member) *client {
+	cfg := r.cfg
+	cfg.Hosts = []string{m.Addr()}
+	return check.Must(r.tryOpen(cfg))(r.t)
+}
+
+func TestProofTrailsByAQuarterOfTheTimeout(t *testing.T) {
+	onOneServer(t, func(t *testing.T, r *rig) {
+		c := r.open()
+		time.Sleep(10 * timeout)
+		for range 50 {
+			time.Sleep(timeout / 37)
+			if left := time.Until(check.Must(c.Prove(r.ctx))(t)); left < timeout*6/10 || left > timeout*3/4 {
+				t.Fatalf("a proof lasts %v of %v", left, timeout)
+			}
+		}
+	})
+}
+
+func TestFollowerWithoutItsLeaderProvesNothing(t *testing.T) {
+	inBubble(t, 3, slowToNotice, func(t *testing.T, r *rig) {
+		leader, follower := r.leaderAndFollower()
+		c, rival := r.openOn(follower), r.openOn(leader)
+		c.do(ephemeral("/held"))
+		check.OK(t, rival.Sync(r.ctx))
+		gone := rival.watch("/held")
+		time.Sleep(timeout)
+		until := check.Must(c.Prove(r.ctx))(t)
+		check.OK(t, follower.CutFromPeers(r.ctx))
+
+		time.Sleep(timeout / 2)
+		c.node("/held") // It still answers.
+		within(t, timeout/5, "a proof", func() { check.Is(t, check.Err(c.Prove(r.ctx)), backend.ErrUnavailable) })
+		check.Receive(t, gone)
+		if early := time.Until(until); early > 0 {
+			t.Errorf("the session ended %v before the time that was proved", early)
+		}
+		c.wantStates(backend.Suspended, backend.Expired)
+	})
+}
+
+func TestSessionLeavesAFollowerWithoutItsLeader(t *testing.T) {
+	inBubble(t, 3, slowToNotice, func(t *testing.T, r *rig) {
+		_, follower := r.leaderAndFollower()
+		var free atomic.Bool
+		r.cfg.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
+			if !free.Load() && address != follower.Addr() {
+				return nil, errors.New("not this member")
+			}
+			return r.dial(ctx, network, address)
+		}
+		c := r.open()
+		free.Store(true)
+		check.OK(t, follower.CutFromPeers(r.ctx))
+		check.Is(t, check.Err(c.Prove(r.ctx)), backend.ErrUnavailable)
+		within(t, 0, "moving", func() { c.wantStates(backend.Suspended, backend.Connected) })
+		check.Must(c.Prove(r.ctx))(t)
+	})
+}
+
+func TestLeaderWithoutAQuorumProvesAndSyncsNothing(t *testing.T) {
+	inBubble(t, 3, slowToNotice, func(t *testing.T, r *rig) {
+		leader, _ := r.leaderAndFollower()
+		proving, syncing := r.openOn(leader), r.openOn(leader)
+		check.OK(t, leader.CutFromPeers(r.ctx))
+		check.Is(t, check.Err(proving.Prove(r.ctx)), backend.ErrUnavailable)
+		check.Is(t, syncing.Sync(r.ctx), backend.ErrUnavailable)
+	})
+}

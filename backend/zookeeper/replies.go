@@ -1,0 +1,89 @@
+package zookeeper
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"net"
+
+	"github.com/conclave-go/conclave/backend"
+)
+
+// A replyHeader starts every frame from the server but the handshake's.
+type replyHeader struct {
+	Length int32 // of all that follows it
+	Xid    uint32
+	Zxid   int64
+	Code   int32
+}
+
+const (
+	lengthSize      = 4
+	replyHeaderSize = 20
+)
+
+// Read gives go-zookeeper only frames that it can take.
+func (l *link) Read(p []byte) (n int, err error) {
+	if l.frame.N == 0 {
+		err = l.nextReply()
+	}
+	if err == nil {
+		n, err = l.frame.Read(p)
+	}
+	if err != nil {
+		_ = l.Close()
+	}
+	return n, err
+}
+
+// nextReply holds replies back until the watches have been sent again. An
+// earlier reply would advance the zxid that go-zookeeper puts in setWatches,
+// and the server would not report what changed during the outage.
+func (l *link) nextReply() error {
+	select {
+	case <-l.ready:
+	case <-l.closed:
+		return net.ErrClosed
+	}
+	header, err := l.peekHeader()
+	if err != nil {
+		return err
+	}
+	if header.Code == codeAuthRequired { // the server is about to hang up
+		l.session.end(fmt.Errorf("%w: the server requires authentication; give a user and password, or a certificate", backend.ErrPermission))
+	}
+	if header.Xid == l.lastBatch.Load() {
+		l.watchesRestored.Store(true)
+	}
+	size := lengthSize + int64(header.Length)
+	if size <= int64(l.session.maxReply) {
+		l.frame = io.LimitedReader{R: l.reader, N: size}
+		return nil
+	}
+	// Dropping the connection instead would invite a retry, and so for ever.
+	if _, err := io.CopyN(io.Discard, l.reader, size); err != nil {
+		return err
+	}
+	header.Length, header.Code = replyHeaderSize-lengthSize, codeReplyTooLarge
+	refusal, err := binary.Append(nil, binary.BigEndian, header)
+	l.frame = io.LimitedReader{R: bytes.NewReader(refusal), N: replyHeaderSize}
+	return err
+}
+
+func (l *link) peekHeader() (replyHeader, error) {
+	head, err := l.reader.Peek(replyHeaderSize)
+	if err != nil {
+		return replyHeader{}, err
+	}
+	header := replyHeader{ // by hand, since binary.Decode is slow and this is every reply
+		Length: int32(binary.BigEndian.Uint32(head)),
+		Xid:    binary.BigEndian.Uint32(head[xidOffset:]),
+		Zxid:   int64(binary.BigEndian.Uint64(head[8:])),
+		Code:   int32(binary.BigEndian.Uint32(head[16:])),
+	}
+	if header.Length < replyHeaderSize-lengthSize {
+		return header, fmt.Errorf("a reply claims to have %d bytes", header.Length)
+	}
+	return header, nil
+}

@@ -1,0 +1,245 @@
+package zookeeper
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"io"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/conclave-go/conclave/backend"
+	"github.com/conclave-go/conclave/internal/check"
+	"github.com/conclave-go/conclave/internal/faultnet"
+	"github.com/conclave-go/conclave/internal/memcluster"
+	"github.com/conclave-go/conclave/server"
+)
+
+// The tests run in synctest bubbles, so sleeps take no time, durations are
+// exact, and a goroutine that outlives its session fails the test.
+
+const timeout = 6 * time.Second
+
+// A rig is the bundled server, and a client's network to it.
+type rig struct {
+	t       *testing.T
+	ctx     context.Context
+	cluster *memcluster.Cluster
+	network *faultnet.Network
+	cfg     backend.Config
+	// editRequest and editReply see each frame after the handshake, length
+	// included, and return what is to pass in its place.
+	editRequest, editReply hook
+}
+
+func inBubble(t *testing.T, members int, adjust func(*server.Config), test func(*testing.T, *rig)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		r := &rig{t: t, ctx: t.Context(), cluster: memcluster.Start(t, members, adjust)}
+		r.network = faultnet.New(r.cluster.Dial)
+		t.Cleanup(r.network.Close)
+		var hosts []string
+		for _, m := range r.cluster.Members {
+			hosts = append(hosts, m.Addr())
+		}
+		r.cfg = check.Must(backend.ParseURL("zk://" + strings.Join(hosts, ",") + "/app"))(t)
+		r.cfg.SessionTimeout, r.cfg.Dial = timeout, r.dial
+		test(t, r)
+	})
+}
+
+func onOneServer(t *testing.T, test func(*testing.T, *rig)) {
+	t.Helper()
+	inBubble(t, 1, nil, test)
+}
+
+func (r *rig) server() *server.Server { return r.cluster.Members[0].Server() }
+
+// A client is a session and the states that it has reported.
+type client struct {
+	*session
+	t      *testing.T
+	states chan backend.State
+}
+
+func (r *rig) tryOpen(cfg backend.Config) (*client, error) {
+	service, err := newService(r.ctx, cfg)
+	if err != nil {
+		return nil, err
+	}
+	c := &client{t: r.t, states: make(chan backend.State, 1000)}
+	opened, err := service.Open(r.ctx, func(state backend.State) { c.states <- state })
+	if err != nil {
+		return nil, err
+	}
+	r.t.Cleanup(func() { _ = opened.Close() })
+	c.session = opened.(*session)
+	return c, nil
+}
+
+func (r *rig) open() *client {
+	r.t.Helper()
+	return check.Must(r.tryOpen(r.cfg))(r.t)
+}
+
+// bystander opens a session that the rig's faults and edits do not touch.
+func (r *rig) bystander() *client {
+	r.t.Helper()
+	cfg := r.cfg
+	cfg.Dial = r.cluster.Dial
+	return check.Must(r.tryOpen(cfg))(r.t)
+}
+
+func (c *client) try(ops ...backend.Op) error { return check.Err(c.Commit(c.t.Context(), ops)) }
+
+func (c *client) do(ops ...backend.Op) []backend.Result {
+	c.t.Helper()
+	return check.Must(c.Commit(c.t.Context(), ops))(c.t)
+}
+
+func (c *client) node(path string) backend.Node {
+	c.t.Helper()
+	return check.Must(c.Get(c.t.Context(), path, nil))(c.t)
+}
+
+func (c *client) wantMissing(path string) {
+	c.t.Helper()
+	check.Is(c.t, check.Err(c.Get(c.t.Context(), path, nil)), backend.ErrNotFound)
+}
+
+// watch returns a channel that says, when the node changes, if it was deleted.
+func (c *client) watch(path string) <-chan bool {
+	c.t.Helper()
+	fired := make(chan bool, 1)
+	watch := &backend.Watch{Context: c.t.Context(), Notify: func(deleted bool) { fired <- deleted }}
+	check.Must(c.Get(c.t.Context(), path, watch))(c.t)
+	return fired
+}
+
+func (c *client) wantStates(want ...backend.State) {
+	c.t.Helper()
+	for _, state := range want {
+		equal(c.t, "the next state", check.Receive(c.t, c.states), state)
+	}
+}
+
+// wantUndisturbed requires that the connection has stayed up.
+func (c *client) wantUndisturbed() {
+	c.t.Helper()
+	synctest.Wait()
+	equal(c.t, "the number of changes of state", len(c.states), 0)
+}
+
+func equal[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Fatalf("%s is %v, want %v", what, got, want)
+	}
+}
+
+func wantText(t *testing.T, err error, text string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), text) {
+		t.Fatalf("got error %v, want one that says %q", err, text)
+	}
+}
+
+func within(t *testing.T, limit time.Duration, what string, do func()) {
+	t.Helper()
+	began := time.Now()
+	if do(); time.Since(began) > limit {
+		t.Fatalf("%s took %v, want at most %v", what, time.Since(began), limit)
+	}
+}
+
+func create(path string) backend.Op    { return backend.Create(path, nil, backend.Persistent) }
+func ephemeral(path string) backend.Op { return backend.Create(path, nil, backend.Ephemeral) }
+
+type hook struct {
+	mu   sync.Mutex
+	edit func(frame []byte) []byte
+}
+
+func (h *hook) set(edit func(frame []byte) []byte) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.edit = edit
+}
+
+// once edits the next frame that contains text.
+func (h *hook) once(text string, edit func(frame []byte) []byte) {
+	h.set(func(frame []byte) []byte {
+		if !bytes.Contains(frame, []byte(text)) {
+			return frame
+		}
+		h.edit = nil
+		return edit(frame)
+	})
+}
+
+func (h *hook) apply(frame []byte) []byte {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.edit == nil {
+		return frame
+	}
+	return h.edit(slices.Clone(frame))
+}
+
+func (r *rig) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := r.network.Dial(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	return &tap{Conn: conn, rig: r}, nil
+}
+
+// A tap passes a connection's frames through the rig's hooks.
+type tap struct {
+	net.Conn
+	rig         *rig
+	wrote, read bool
+	unread      bytes.Buffer
+}
+
+func (c *tap) Write(frame []byte) (int, error) {
+	edited := frame
+	if c.wrote {
+		edited = c.rig.editRequest.apply(frame)
+	}
+	c.wrote = true
+	_, err := c.Conn.Write(edited)
+	return len(frame), err
+}
+
+func (c *tap) Read(p []byte) (int, error) {
+	for c.unread.Len() == 0 {
+		frame := make([]byte, 4)
+		if _, err := io.ReadFull(c.Conn, frame); err != nil {
+			return 0, err
+		}
+		frame = append(frame, make([]byte, binary.BigEndian.Uint32(frame))...)
+		if _, err := io.ReadFull(c.Conn, frame[4:]); err != nil {
+			return 0, err
+		}
+		if c.read {
+			frame = c.rig.editReply.apply(frame)
+		}
+		c.read = true
+		c.unread.Write(frame)
+	}
+	return c.unread.Read(p)
+}
+
+// withCode turns a reply into a bare error.
+func withCode(code int32) func([]byte) []byte {
+	return func(reply []byte) []byte {
+		binary.BigEndian.PutUint32(reply, 16)
+		return binary.BigEndian.AppendUint32(reply[:16], uint32(code))
+	}
+}

@@ -1,0 +1,92 @@
+package zookeeper
+
+import (
+	"crypto/tls"
+	"fmt"
+	"testing"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/conclave-go/conclave/backend"
+	"github.com/conclave-go/conclave/internal/check"
+	"github.com/conclave-go/conclave/internal/testcert"
+	"github.com/conclave-go/conclave/server"
+)
+
+func TestCredentialsPrecedeEveryRequest(t *testing.T) {
+	onOneServer(t, func(t *testing.T, r *rig) {
+		stranger := r.bystander()
+		r.cfg.User, r.cfg.Password = "ann", "pass:word"
+		r.cfg.ACL = check.Must(backend.ParseACL("auth::cdrwa"))(t)
+		c := r.open()
+		c.do(create("/dir/node"))
+		want := fmt.Sprintf("[digest:%s:cdrwa]", zk.DigestACL(zk.PermAll, "ann", "pass:word")[0].ID)
+		for _, path := range []string{"/", "/dir", "/dir/node"} {
+			equal(t, "the ACL of "+path, fmt.Sprint(check.Must(c.ACL(r.ctx, path))(t)), want)
+		}
+		check.Is(t, check.Err(stranger.Get(r.ctx, "/dir/node", nil)), backend.ErrPermission)
+
+		fired := c.watch("/dir/node")
+		r.network.Disconnect()
+		c.wantStates(backend.Suspended, backend.Connected)
+		c.do(backend.Set("/dir/node", nil))
+		check.Receive(t, fired)
+
+		r.cfg.Password = "wrong"
+		check.Is(t, r.open().try(create("/dir/other")), backend.ErrPermission)
+		r.cfg.User, r.cfg.Path = "", "/another"
+		wantText(t, r.open().try(create("/node")), "give credentials")
+	})
+}
+
+func TestProofNeedsNoAccessToTheRoot(t *testing.T) {
+	onOneServer(t, func(t *testing.T, r *rig) {
+		r.cfg.Path = ""
+		c := r.open()
+		check.OK(t, c.SetACL(r.ctx, "/", check.Must(backend.ParseACL("world:anyone:c"))(t)))
+		check.Must(c.Prove(r.ctx))(t)
+		check.OK(t, c.Sync(r.ctx))
+	})
+}
+
+func TestServerThatRequiresCredentialsIsNoOutage(t *testing.T) {
+	inBubble(t, 1, func(cfg *server.Config) { cfg.RequireAuth = []string{"digest"} }, func(t *testing.T, r *rig) {
+		for range 20 { // the refusal races with the end of the connection
+			check.Is(t, check.Err(r.tryOpen(r.cfg)), backend.ErrPermission)
+		}
+		r.cfg.User = "ann"
+		r.open().do(create("/node"))
+	})
+}
+
+func TestMutualTLS(t *testing.T) {
+	ours, another := testcert.New(t, "member1"), testcert.New(t, "member1")
+	inBubble(t, 1, func(cfg *server.Config) {
+		cfg.SecureListener, cfg.Listener = cfg.Listener, nil
+		cfg.TLS = &tls.Config{Certificates: ours.Chain, ClientCAs: ours.Pool, ClientAuth: tls.RequireAndVerifyClientCert}
+	}, func(t *testing.T, r *rig) {
+		r.cfg.Dial = r.network.Dial
+		r.cfg.TLS = &tls.Config{Certificates: ours.Chain, RootCAs: ours.Pool}
+		c := r.open()
+		c.do(ephemeral("/held"))
+		r.network.Disconnect()
+		c.wantStates(backend.Suspended, backend.Connected)
+		c.node("/held")
+
+		for _, bad := range []struct {
+			config *tls.Config
+			want   error
+			text   string
+		}{
+			{&tls.Config{Certificates: ours.Chain, RootCAs: another.Pool}, backend.ErrPermission, "unknown authority"},
+			{&tls.Config{Certificates: ours.Chain, RootCAs: ours.Pool, ServerName: "other"}, backend.ErrPermission, "not other"},
+			{&tls.Config{RootCAs: ours.Pool}, backend.ErrUnavailable, "certificate required"},
+			{nil, backend.ErrUnavailable, "TLS"},
+		} {
+			r.cfg.TLS = bad.config
+			_, err := r.tryOpen(r.cfg)
+			check.Is(t, err, bad.want)
+			wantText(t, err, bad.text)
+		}
+	})
+}

@@ -1,0 +1,129 @@
+package zookeeper
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"testing"
+	"testing/synctest"
+
+	"github.com/conclave-go/conclave/backend"
+	"github.com/conclave-go/conclave/internal/check"
+)
+
+// A read's request ends with the flag that asks for a watch.
+func asksForWatch(frame []byte) bool {
+	const opExists, opGetData, opGetChildren2 = 3, 4, 12
+	op := binary.BigEndian.Uint32(frame[opOffset:])
+	return (op == opExists || op == opGetData || op == opGetChildren2) && frame[len(frame)-1] == 1
+}
+
+// go-zookeeper keeps a channel for each such request until the path changes.
+func TestAbandonedWatchesShareOneOfGoZooKeepers(t *testing.T) {
+	onOneServer(t, func(t *testing.T, r *rig) {
+		c := r.open()
+		c.do(create("/dir/node"))
+		asked := make(chan struct{}, 1000)
+		r.editRequest.set(func(frame []byte) []byte {
+			if asksForWatch(frame) {
+				asked <- struct{}{}
+			}
+			return frame
+		})
+		for range 100 {
+			ctx, cancel := context.WithCancel(r.ctx)
+			watch := &backend.Watch{Context: ctx, Notify: func(bool) { t.Error("an abandoned watch fired") }}
+			check.Must(c.Get(r.ctx, "/dir/node", watch))(t)
+			check.Must(c.List(r.ctx, "/dir", watch))(t)
+			cancel()
+		}
+		synctest.Wait()
+		fired := c.watch("/dir/node")
+		equal(t, "the number of watches asked for", len(asked), 2)
+		c.do(backend.Delete("/dir/node"))
+		check.Receive(t, fired)
+		synctest.Wait()
+		equal(t, "the number of watches kept", len(c.watches.shared), 0)
+	})
+}
+
+// A waiter looks at a predecessor whose name will never come back.
+func TestMissingNodeLeavesNoWatchUnlessAsked(t *testing.T) {
+	onOneServer(t, func(t *testing.T, r *rig) {
+		c := r.open()
+		before := len(r.server().Watches())
+		_, err := c.Get(r.ctx, "/gone", &backend.Watch{Context: r.ctx, Notify: func(bool) {}})
+		check.Is(t, err, backend.ErrNotFound)
+		equal(t, "the number of watches added", len(r.server().Watches())-before+len(c.watches.shared), 0)
+	})
+}
+
+func TestCreationWatchOutlastsANodeThatCameAndWentUnseen(t *testing.T) {
+	onOneServer(t, func(t *testing.T, r *rig) {
+		c, other, fired := r.open(), r.bystander(), make(chan bool, 1)
+		_, err := c.Get(r.ctx, "/node", &backend.Watch{Context: r.ctx, IfMissing: true, Notify: func(deleted bool) { fired <- deleted }})
+		check.Is(t, err, backend.ErrNotFound)
+		r.network.Partition()
+		r.network.Disconnect()
+		other.do(create("/node"))
+		other.do(backend.Delete("/node"))
+		r.network.Heal()
+		c.wantStates(backend.Suspended, backend.Connected)
+		other.do(create("/node"))
+		equal(t, "whether it was deleted", check.Receive(t, fired), false)
+	})
+}
+
+func (c *client) watchMany(count int) (paths []string, fired []<-chan bool) {
+	for i := range count {
+		path := fmt.Sprintf("/%01000d", i)
+		c.do(create(path))
+		paths, fired = append(paths, path), append(fired, c.watch(path))
+	}
+	return paths, fired
+}
+
+// go-zookeeper sets watches again in batches of 128 KiB, and asks for changes
+// since its latest reply. So the reply to one batch hides, from the next
+// connection, the changes that a later batch would have found.
+func TestChangesAreHeardAfterAReconnectionThatWasCutShort(t *testing.T) {
+	onOneServer(t, func(t *testing.T, r *rig) {
+		c, other := r.open(), r.bystander()
+		paths, fired := c.watchMany(200)
+		r.network.Partition()
+		r.network.Disconnect()
+		for _, path := range paths {
+			other.do(backend.Set(path, nil))
+		}
+		batches := 0
+		r.editRequest.set(func(frame []byte) []byte {
+			if binary.BigEndian.Uint32(frame[opOffset:]) == opSetWatches {
+				if batches++; batches == 2 {
+					r.network.Disconnect()
+					return nil
+				}
+			}
+			return frame
+		})
+		r.network.Heal()
+		c.wantStates(backend.Suspended, backend.Connected, backend.Suspended, backend.Connected)
+		for _, watch := range fired {
+			check.Receive(t, watch)
+		}
+	})
+}
+
+func TestOrdinaryReconnectionsWakeNoOne(t *testing.T) {
+	onOneServer(t, func(t *testing.T, r *rig) {
+		c := r.open()
+		_, fired := c.watchMany(200)
+		for range 3 {
+			r.network.Disconnect()
+			c.wantStates(backend.Suspended, backend.Connected)
+			synctest.Wait()
+		}
+		for _, watch := range fired {
+			equal(t, "the number of alarms", len(watch), 0)
+		}
+	})
+}
