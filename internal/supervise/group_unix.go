@@ -1,0 +1,109 @@
+//go:build unix
+
+package supervise
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"os/signal"
+	"runtime"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+var forwarded = []os.Signal{
+	syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT,
+	syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM, syscall.SIGWINCH, syscall.SIGTSTP,
+}
+
+// A group is a process group, led by the command.
+type group struct {
+	id      int
+	changed chan os.Signal
+
+	status int
+	exited bool
+
+	terminal      terminal
+	wantsTerminal bool
+}
+
+// startGroup ties the goroutine to its thread until the group is closed,
+// because Linux takes the end of that thread for the death of the parent.
+func startGroup(cmd *exec.Cmd) (*group, error) {
+	runtime.LockOSThread()
+	g := &group{changed: make(chan os.Signal, 1)}
+	signal.Notify(g.changed, syscall.SIGCHLD)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	err := bindToParent(cmd.SysProcAttr)
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		g.close()
+		return nil, err
+	}
+	g.id = cmd.Process.Pid
+	_ = cmd.Process.Release() // poll reaps it
+	return g, nil
+}
+
+func (g *group) close() {
+	signal.Stop(g.changed)
+	g.terminal.takeBack(g.id)
+	runtime.UnlockOSThread()
+}
+
+// poll reaps children and adopted orphans. It reports whether the command has
+// exited, and whether the whole group has.
+func (g *group) poll() (status int, exited, gone bool) {
+	for {
+		var state unix.WaitStatus
+		pid, err := unix.Wait4(-1, &state, unix.WNOHANG|unix.WUNTRACED, nil)
+		if errors.Is(err, unix.EINTR) {
+			continue
+		} else if pid <= 0 {
+			break
+		} else if pid == g.id {
+			g.note(state)
+		}
+	}
+	if g.wantsTerminal && g.terminal.lend(g.id) {
+		g.wantsTerminal = false
+		g.send(syscall.SIGCONT)
+	}
+	return g.status, g.exited, g.exited && errors.Is(unix.Kill(-g.id, 0), unix.ESRCH)
+}
+
+func (g *group) note(state unix.WaitStatus) {
+	switch {
+	case state.Exited():
+		g.status, g.exited = state.ExitStatus(), true
+	case state.Signaled():
+		g.status, g.exited = 128+int(state.Signal()), true
+	case state.StopSignal() == syscall.SIGTTIN || state.StopSignal() == syscall.SIGTTOU:
+		g.wantsTerminal = true
+	case state.StopSignal() == syscall.SIGTSTP:
+		g.send(syscall.SIGCONT)
+	}
+}
+
+// signal passes a signal on, except for Ctrl-Z: a suspended holder would block
+// everyone else.
+func (g *group) signal(sig os.Signal) {
+	if sig != syscall.SIGTSTP {
+		g.send(sig.(syscall.Signal))
+	}
+	if sig == syscall.SIGTERM || sig == syscall.SIGHUP || sig == syscall.SIGINT {
+		g.send(syscall.SIGCONT) // a stopped process cannot act on it
+	}
+}
+
+func (g *group) terminate() { g.signal(syscall.SIGTERM) }
+
+func (g *group) kill() { g.send(syscall.SIGKILL) }
+
+// send fails only for a group that is gone or is another user's, and poll sees both.
+func (g *group) send(sig syscall.Signal) { _ = unix.Kill(-g.id, sig) }
