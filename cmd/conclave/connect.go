@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"os"
+	"time"
 
+	"github.com/cenkalti/backoff/v4"
 	"github.com/spf13/cobra"
 
 	_ "github.com/conclave-go/conclave/backend/embedded"
@@ -16,10 +18,15 @@ import (
 const (
 	urlVariable = "CONCLAVE_URL"
 	defaultURL  = "zk://127.0.0.1:2181"
+
+	outagePatience = 30 * time.Second
 )
 
 // serviceURL returns the URL from --url, the environment or the default.
 func serviceURL(cmd *cobra.Command) string {
+	if s := shellOf(cmd.Context()); s != nil {
+		cmd = s.parent
+	}
 	flag, _ := cmd.Flags().GetString("url")
 	return cmp.Or(flag, os.Getenv(urlVariable), defaultURL)
 }
@@ -29,20 +36,21 @@ func connect(cmd *cobra.Command, options ...recipes.Option) (*recipes.Client, er
 	return recipes.Connect(cmd.Context(), serviceURL(cmd), options...)
 }
 
-// sharedClient is the context key under which the shell lends its client.
-type sharedClient struct{}
-
-// withClient makes a RunE of a function that needs a client.
+// withClient makes a RunE of a function that needs a client. Its calls give up
+// on a service that stays out of reach; watches do not.
 func withClient(run func(ctx context.Context, cmd *cobra.Command, client *recipes.Client, args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		client, lent := cmd.Context().Value(sharedClient{}).(*recipes.Client)
-		if !lent {
-			var err error
-			if client, err = connect(cmd); err != nil {
-				return err
-			}
-			defer client.Close()
+		if s := shellOf(cmd.Context()); s != nil {
+			return run(cmd.Context(), cmd, s.client, args)
 		}
+		client, err := connect(cmd, recipes.WithBackOff(func() backoff.BackOff {
+			return backoff.NewExponentialBackOff(backoff.WithInitialInterval(10*time.Millisecond),
+				backoff.WithMaxInterval(time.Second), backoff.WithMaxElapsedTime(outagePatience))
+		}))
+		if err != nil {
+			return err
+		}
+		defer client.Close()
 		return run(cmd.Context(), cmd, client, args)
 	}
 }

@@ -4,8 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/conclave-go/conclave/internal/supervise"
 )
 
 // The exit statuses of conclave itself. Those over 63 are from sysexits.h.
@@ -41,7 +47,7 @@ func usageErrorf(format string, args ...any) error {
 func execute(ctx context.Context, root *cobra.Command) int {
 	root.SilenceErrors, root.SilenceUsage = true, true
 	// Whatever fails before a command starts is a mistake in the command line.
-	status := exitUsage
+	status, started := exitUsage, false
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
 		if url := cmd.Flags().Lookup("url"); url != nil && url.Changed && url.Value.String() == "" {
@@ -49,7 +55,7 @@ func execute(ctx context.Context, root *cobra.Command) int {
 			err = errors.New("--url is empty")
 		}
 		if err == nil {
-			status = exitFailure
+			status, started = exitFailure, true
 		}
 		return err
 	}
@@ -61,22 +67,44 @@ func execute(ctx context.Context, root *cobra.Command) int {
 		if status = exit.status; exit.cause == nil {
 			return status
 		}
+	} else if start, ok := errors.AsType[*supervise.StartError](err); ok {
+		status = start.Status()
+	} else if sig, ok := errors.AsType[stoppedBy](context.Cause(ctx)); ok {
+		if status = 128 + int(sig); errors.Is(err, context.Canceled) {
+			err = errors.New(strings.Replace(err.Error(), context.Canceled.Error(), sig.Error(), 1))
+		}
 	}
-	switch {
-	case wantsJSON(cmd):
-		_ = writeJSON(cmd.ErrOrStderr(), map[string]string{"error": err.Error()})
-	case status == exitUsage:
-		cmd.PrintErrf("conclave: %v\nSee '%s --help'.\n", err, cmd.CommandPath())
-	default:
-		cmd.PrintErrln("conclave:", err)
+	printError(cmd, err)
+	if !started && !wantsJSON(cmd) {
+		cmd.PrintErrf("See '%s --help'.\n", cmd.CommandPath())
 	}
 	return status
+}
+
+// stoppedBy is the cause of a context that a signal ended.
+type stoppedBy syscall.Signal
+
+func (s stoppedBy) Error() string { return "stopped by signal: " + syscall.Signal(s).String() }
+
+func (s stoppedBy) Is(target error) bool { return target == context.Canceled }
+
+// untilSignal returns a context that Ctrl-C or SIGTERM ends. A second signal
+// ends the process, unless a command is listening for it.
+func untilSignal() context.Context {
+	ctx, stop := context.WithCancelCause(context.Background())
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		stop(stoppedBy((<-signals).(syscall.Signal)))
+		signal.Stop(signals)
+	}()
+	return ctx
 }
 
 // unlessStopped returns nil if a command that runs until it is stopped was
 // stopped, and otherwise err.
 func unlessStopped(ctx context.Context, err error) error {
-	if ctx.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, context.Cause(ctx))) {
+	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
 		return nil
 	}
 	return err

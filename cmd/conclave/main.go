@@ -3,19 +3,16 @@
 package main
 
 import (
-	"context"
 	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/conclave-go/conclave/internal/supervise"
 )
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	// After the first signal, a second one ends the process at once.
-	context.AfterFunc(ctx, stop)
-	os.Exit(execute(ctx, newRootCommand()))
+	supervise.Main()
+	os.Exit(execute(untilSignal(), newRootCommand()))
 }
 
 func newRootCommand() *cobra.Command {
@@ -26,12 +23,38 @@ func newRootCommand() *cobra.Command {
 	root.PersistentFlags().String("url", "", "service to connect to (default $"+urlVariable+", or "+defaultURL+")")
 	root.PersistentFlags().Bool("json", false, "print results and errors as JSON")
 
+	addGroup(root, "Recipes",
+		newLockCommand(),
+		newElectCommand(),
+		newConfigCommand(),
+	)
+	addGroup(root, "Nodes", append(nodeCommands(), newShellCommand())...)
 	addGroup(root, "Server and tools",
 		newServeCommand(),
 		newStatusCommand(),
 		newVersionCommand(),
 	)
 	return root
+}
+
+// nodeCommands are also the shell's.
+func nodeCommands() []*cobra.Command {
+	return []*cobra.Command{
+		newLsCommand(), newTreeCommand(), newFindCommand(), newGetCommand(), newStatCommand(), newWatchCommand(),
+		newCreateCommand(), newSetCommand(), newDeleteCommand(), newGetACLCommand(), newSetACLCommand(),
+		newExportCommand(), newImportCommand(),
+	}
+}
+
+// parentOf returns a command that only holds others. Left to itself, cobra
+// would answer a misspelt one with the help text and success.
+func parentOf(name, short string, commands ...*cobra.Command) *cobra.Command {
+	parent := &cobra.Command{
+		Use: name, Short: short, Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	parent.AddCommand(commands...)
+	return parent
 }
 
 // addGroup adds commands under a heading of the help text.

@@ -7,7 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"path"
+	"path/filepath"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
@@ -52,8 +54,25 @@ type Record struct {
 	ACL string `json:"acl,omitempty"`
 }
 
-// Encode returns the file as JSON, with a node a line.
-func (f *File) Encode() ([]byte, error) {
+// Save replaces a file in one step. Only its owner may read it.
+func (f *File) Save(name string) error {
+	if info, err := os.Lstat(name); err == nil && !info.Mode().IsRegular() {
+		return fmt.Errorf("%s is not a plain file; redirect standard output to it instead", name)
+	}
+	draft, err := os.CreateTemp(filepath.Dir(name), "."+filepath.Base(name)+"-*")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(draft.Name())
+	if err := errors.Join(f.Encode(draft), draft.Sync(), draft.Close()); err != nil {
+		return err
+	}
+	return os.Rename(draft.Name(), name)
+}
+
+// Encode writes the file as JSON, with a node a line. It writes nothing if the
+// result is more than [Decode] accepts.
+func (f *File) Encode(w io.Writer) error {
 	var text bytes.Buffer
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
@@ -68,11 +87,12 @@ func (f *File) Encode() ([]byte, error) {
 	for _, record := range f.Nodes {
 		add(separator, record)
 		if separator = ",\n"; text.Len() > MaxFileSize-len("\n]}\n") {
-			return nil, errFileTooLarge
+			return errFileTooLarge
 		}
 	}
 	text.WriteString("\n]}\n")
-	return text.Bytes(), nil
+	_, err := text.WriteTo(w)
+	return err
 }
 
 // Decode reads and checks a whole file: UTF-8, or UTF-16 with a byte order mark.

@@ -1,0 +1,91 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/conclave-go/conclave/config"
+	"github.com/conclave-go/conclave/recipes"
+)
+
+func newConfigCommand() *cobra.Command {
+	return parentOf("config", "Set, get and follow configuration documents", newConfigSetCommand(), newConfigGetCommand(), newConfigWatchCommand())
+}
+
+func newConfigSetCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "set PATH FILE", Short: "Check a document and publish it; FILE may be -", Args: cobra.ExactArgs(2)}
+	format := cmd.Flags().String("format", "", "json, yaml, toml, properties or raw (default by FILE's extension, or the path's present format)")
+	version := cmd.Flags().Int64P("version", "v", 0, "only if the document is at this version; 0 for none yet")
+	return onPath(cmd, func(ctx context.Context, client *recipes.Client, path string, rest []string) error {
+		data, err := readValue(cmd, rest[0])
+		if err != nil {
+			return err
+		}
+		doc := config.Document{Data: data, Format: cmp.Or(config.Format(*format), config.FormatOf(rest[0]))}
+		if cmd.Flags().Changed("version") {
+			doc.Version, err = config.SetIf(ctx, client, path, doc, config.Version(*version))
+		} else {
+			doc.Version, err = config.Set(ctx, client, path, doc)
+		}
+		if _, inText := errors.AsType[*config.Error](err); inText {
+			return fmt.Errorf("%s: %w", rest[0], err)
+		} else if err != nil {
+			return err
+		}
+		return printResult(cmd, documentView{Path: path, Version: doc.Version}, "")
+	})
+}
+
+type documentView struct {
+	Path    string          `json:"path"`
+	Version config.Version  `json:"version"`
+	Format  config.Format   `json:"format,omitempty"`
+	Value   json.RawMessage `json:"value,omitempty"`
+}
+
+func newConfigGetCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "get PATH", Short: "Print a document as it was set; with --json, its value and version", Args: cobra.ExactArgs(1)}
+	return onPath(cmd, func(ctx context.Context, client *recipes.Client, path string, _ []string) error {
+		doc, err := config.Get(ctx, client, path)
+		if err != nil {
+			return err
+		} else if !wantsJSON(cmd) {
+			return printData(cmd, doc.Data)
+		}
+		value, err := doc.JSON()
+		if err != nil {
+			return fmt.Errorf("%s: %w", path, err)
+		}
+		return writeJSON(cmd.OutOrStdout(), documentView{path, doc.Version, doc.Format, value})
+	})
+}
+
+func newConfigWatchCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "watch PATH",
+		Short: "Print the value as one line of JSON, now and at each change",
+		Long: `Print the value as one line of JSON, whatever its format, now and at each change.
+A missing or malformed document is reported on standard error, so the last line
+printed is always the last good value.`,
+		Args: cobra.ExactArgs(1),
+	}
+	return onPath(cmd, func(ctx context.Context, client *recipes.Client, path string, _ []string) error {
+		return follow(ctx, config.Watch(ctx, client, path), func(doc config.Document) error {
+			if !doc.Exists() {
+				notef(cmd, "%s has no document; waiting for one", path)
+				return nil
+			}
+			value, err := doc.JSON()
+			if err != nil {
+				printError(cmd, fmt.Errorf("%s: %w", path, err))
+				return nil
+			}
+			return writeJSON(cmd.OutOrStdout(), json.RawMessage(value))
+		})
+	})
+}

@@ -1,0 +1,83 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/conclave-go/conclave/election"
+	"github.com/conclave-go/conclave/internal/supervise"
+	"github.com/conclave-go/conclave/lock"
+	"github.com/conclave-go/conclave/recipes"
+)
+
+const holdingHelp = `
+
+CMD gets the fencing token in $CONCLAVE_TOKEN, and the signals sent to conclave.
+If the hold is about to time out, CMD's process group gets SIGTERM, then SIGKILL,
+and is dead before a rival can start. It also dies if conclave is killed.
+
+The exit status is CMD's, but 69 in place of 0 if the hold was lost.`
+
+func newLockCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "lock PATH [flags] -- CMD...",
+		Short:   "Run a command while holding a lock",
+		Long:    "Wait for the lock at PATH, run CMD, and unlock." + holdingHelp,
+		Example: "  conclave lock /jobs/backup --try -- ./backup.sh",
+	}
+	permits := cmd.Flags().IntP("permits", "n", 1, "how many may hold it at once; all must give the same number")
+	try := cmd.Flags().Bool("try", false, "exit 75 instead of waiting")
+	wait := cmd.Flags().Duration("wait", 0, "exit 75 after waiting this long (default for ever)")
+	id := cmd.Flags().String("id", "", "name that others see (default host:pid)")
+	cmd.MarkFlagsMutuallyExclusive("try", "wait")
+
+	return supervised(cmd, func(ctx context.Context, client *recipes.Client, path string, s *supervise.Supervisor) error {
+		semaphore := lock.NewSemaphore(client, path, *permits, lock.WithID(nameOrProcess(*id)))
+		acquire, waiting := semaphore.Lock, ctx
+		if *try || cmd.Flags().Changed("wait") && *wait <= 0 {
+			acquire = semaphore.TryLock
+		} else if *wait > 0 {
+			var cancel context.CancelFunc
+			waiting, cancel = context.WithTimeout(ctx, *wait)
+			defer cancel()
+		}
+		hold, err := acquire(waiting)
+		switch {
+		case errors.Is(err, lock.ErrLocked):
+			return &exitError{exitBusy, fmt.Errorf("lock %s: %w", path, lock.ErrLocked)}
+		case errors.Is(err, context.DeadlineExceeded):
+			return &exitError{exitBusy, fmt.Errorf("lock %s: not granted within %v", path, *wait)}
+		case err != nil:
+			return err
+		}
+		return runHolding(ctx, client, s, hold, hold.Unlock)
+	})
+}
+
+func newElectCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "elect PATH [flags] -- CMD...",
+		Short:   "Run a command while leading an election",
+		Long:    "Stand in the election at PATH, run CMD on becoming leader, and resign." + holdingHelp,
+		Example: "  conclave elect /services/scheduler --id host-a -- ./scheduler",
+	}
+	id := cmd.Flags().String("id", "", "name that observers see (default host:pid)")
+
+	return supervised(cmd, func(ctx context.Context, client *recipes.Client, path string, s *supervise.Supervisor) error {
+		term, err := election.New(client, path).Campaign(ctx, nameOrProcess(*id))
+		if err != nil {
+			return err
+		}
+		return runHolding(ctx, client, s, term, term.Resign)
+	})
+}
+
+func nameOrProcess(name string) string {
+	host, _ := os.Hostname()
+	return cmp.Or(name, fmt.Sprintf("%s:%d", host, os.Getpid()))
+}
