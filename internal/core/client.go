@@ -122,7 +122,7 @@ func (c *Client) open(ctx context.Context) (*Session, error) {
 		s.cancel(err)
 		return nil, err
 	}
-	s.backend = opened
+	s.backend, s.opened = opened, time.Now()
 	c.log.Info("session opened", "session", fmt.Sprintf("%#x", uint64(s.ID())), "timeout", s.Timeout())
 
 	c.mu.Lock()

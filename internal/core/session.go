@@ -18,6 +18,7 @@ type Session struct {
 	backend backend.Session
 	state   backend.State // guarded by the client's mutex
 	lease   lease
+	opened  time.Time
 
 	ending sync.Once
 	ctx    context.Context
@@ -37,6 +38,16 @@ func (s *Session) ID() int64 { return s.backend.ID() }
 
 // Timeout is the timeout that the service granted.
 func (s *Session) Timeout() time.Duration { return s.backend.Timeout() }
+
+// SessionOpened returns when the current session was opened and its timeout,
+// without waiting. Both are zero between sessions.
+func (c *Client) SessionOpened() (time.Time, time.Duration) {
+	s, err := c.current()
+	if err != nil {
+		return time.Time{}, 0
+	}
+	return s.opened, s.Timeout()
+}
 
 // Context is [Patient], and ends with the session; its cause is
 // ErrSessionExpired or ErrClosed.

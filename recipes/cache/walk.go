@@ -213,7 +213,7 @@ func (w *walk) refresh(fired map[*place]reads) error {
 // visit reads what is unwatched of p. Below the root, a refusal only hides p.
 func (w *walk) visit(p *place) error {
 	err := w.read(p)
-	if p.parent == nil || !errors.Is(err, backend.ErrPermission) && !errors.Is(err, backend.ErrInvalid) {
+	if p.parent == nil || !core.Unreadable(err) {
 		p.refusal = nil
 		return err
 	}
@@ -291,7 +291,7 @@ func (w *walk) forget(p *place) {
 }
 
 func (w *walk) store(path string, node backend.Node) {
-	if len(node.Data) == 0 && node.Owner == 0 && !w.emptyNodes {
+	if core.LikeDirectory(node) && !w.emptyNodes {
 		node = backend.Node{}
 	}
 	if old, _ := w.copy.Get(path); core.SameNode(old, node) {

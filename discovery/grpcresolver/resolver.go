@@ -1,0 +1,103 @@
+// Package grpcresolver lets gRPC dial a service of package discovery, as in
+// "conclave:///orders".
+//
+// The connection always learns the latest available instances, oldest first,
+// and keeps the last ones known while the backend is down. Draining instances
+// get no new calls, and calls under way finish.
+//
+// The resolver only supplies addresses. Balancing, health and retries are
+// gRPC's own, so discovery's pickers and weights do not apply. gRPC's default
+// is to stay on one instance: ask for round_robin in the service config.
+package grpcresolver
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"google.golang.org/grpc/resolver"
+
+	"github.com/conclave-go/conclave/discovery"
+	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/recipes"
+)
+
+// Scheme is the scheme of the targets that are resolved.
+const Scheme = "conclave"
+
+// refusalPause is how soon a service that may not be read is tried again.
+const refusalPause = 5 * time.Second
+
+// New returns a resolver for the registry's services. Pass it to
+// grpc.WithResolvers. A connection with TLS uses an instance's TLS port, if it
+// has one, and expects a certificate for the service's name.
+func New(registry *discovery.Registry) resolver.Builder { return builder{registry} }
+
+type builder struct {
+	registry *discovery.Registry
+}
+
+func (builder) Scheme() string { return Scheme }
+
+func (b builder) Build(target resolver.Target, conn resolver.ClientConn, options resolver.BuildOptions) (resolver.Resolver, error) {
+	if target.URL.Host != "" || target.Endpoint() == "" {
+		return nil, fmt.Errorf("%w: write the target with three slashes, as in %s:///orders", recipes.ErrInvalid, Scheme)
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	w := &watcher{
+		conn: conn, service: target.Endpoint(), cancel: cancel, stopped: make(chan struct{}),
+		secure: options.DialCreds != nil && options.DialCreds.Info().SecurityProtocol == "tls",
+	}
+	go w.run(ctx, b.registry)
+	return w, nil
+}
+
+type watcher struct {
+	conn    resolver.ClientConn
+	service string
+	secure  bool
+	cancel  context.CancelFunc
+	stopped chan struct{}
+}
+
+func (w *watcher) run(ctx context.Context, registry *discovery.Registry) {
+	defer close(w.stopped)
+	for ok := true; ok; ok = core.Sleep(ctx, refusalPause) {
+		for list, err := range registry.Watch(ctx, w.service) {
+			if err == nil {
+				w.update(list)
+			} else if ctx.Err() == nil {
+				w.conn.ReportError(err)
+			}
+		}
+	}
+}
+
+func (w *watcher) update(list discovery.List) {
+	var state resolver.State
+	seen := make(map[string]bool)
+	for _, instance := range list.Available() {
+		address := resolver.Address{Addr: instance.Address}
+		if w.secure {
+			address.Addr = instance.TLSAddress()
+		}
+		// A restarted instance and its dead predecessor may share an address.
+		if !seen[address.Addr] {
+			seen[address.Addr] = true
+			state.Addresses = append(state.Addresses, address)
+			state.Endpoints = append(state.Endpoints, resolver.Endpoint{Addresses: []resolver.Address{address}})
+		}
+	}
+	_ = w.conn.UpdateState(state) // a refusal only asks for the next list, which will come
+	if len(seen) == 0 {
+		w.conn.ReportError(fmt.Errorf("service %s: %w", w.service, discovery.ErrNoInstance))
+	}
+}
+
+// ResolveNow has nothing to do: changes are pushed.
+func (*watcher) ResolveNow(resolver.ResolveNowOptions) {}
+
+func (w *watcher) Close() {
+	w.cancel()
+	<-w.stopped
+}

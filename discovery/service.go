@@ -1,0 +1,118 @@
+package discovery
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/conclave-go/conclave/internal/core"
+)
+
+// refusalPause is how soon a service that may not be read is tried again.
+const refusalPause = 5 * time.Second
+
+// A Service is the live list of one service, to pick from with no round trip
+// and no lock. It is safe for concurrent use.
+type Service struct {
+	dir     string
+	cancel  context.CancelFunc
+	known   chan struct{} // closed once latest is set
+	stopped chan struct{}
+	latest  atomic.Pointer[knowledge]
+}
+
+type knowledge struct {
+	list      List
+	available []Instance
+	err       error
+}
+
+// Follow starts to follow a service, as [Registry.Watch] does, and returns at
+// once. Close the Service when it is no longer needed.
+func (r *Registry) Follow(service string) (*Service, error) {
+	dir, err := r.dir(service)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	s := &Service{dir: dir, cancel: cancel, known: make(chan struct{}), stopped: make(chan struct{})}
+	if !r.engine().Go(func(clientCtx context.Context) {
+		defer close(s.stopped)
+		defer context.AfterFunc(clientCtx, cancel)()
+		s.follow(ctx, clientCtx, r, service)
+	}) {
+		cancel()
+		return nil, core.Named("service", dir, core.ErrClosed)
+	}
+	return s, nil
+}
+
+func (s *Service) follow(ctx, clientCtx context.Context, r *Registry, service string) {
+	announce := sync.OnceFunc(func() { close(s.known) })
+	learn := func(k knowledge) {
+		s.latest.Store(&k)
+		announce()
+	}
+	for ok := true; ok; ok = core.Sleep(ctx, refusalPause) {
+		for list, err := range r.Watch(ctx, service) {
+			if !errors.Is(err, context.Canceled) {
+				learn(knowledge{list: list, available: list.Available(), err: err})
+			}
+		}
+	}
+	learn(knowledge{err: core.Named("service", s.dir, cmp.Or(context.Cause(clientCtx), ErrClosed))})
+}
+
+func (s *Service) knowledge(ctx context.Context) (*knowledge, error) {
+	if s.latest.Load() == nil {
+		select {
+		case <-s.known:
+		case <-ctx.Done():
+			return nil, core.Named("service", s.dir, fmt.Errorf("its instances are not known yet: %w", ctx.Err()))
+		}
+	}
+	k := s.latest.Load()
+	return k, k.err
+}
+
+// List returns the latest list known. It waits only for the first.
+func (s *Service) List(ctx context.Context) (List, error) {
+	k, err := s.knowledge(ctx)
+	if err != nil {
+		return List{}, err
+	}
+	return k.list, nil
+}
+
+// Pick has picker choose among the available instances of [Service.List], or
+// fails with [ErrNoInstance]. Only [ConsistentHash] uses the key.
+func (s *Service) Pick(ctx context.Context, picker Picker, key string) (Instance, error) {
+	available, err := s.available(ctx)
+	if err != nil {
+		return Instance{}, err
+	}
+	return picker.Pick(available, key), nil
+}
+
+func (s *Service) available(ctx context.Context) ([]Instance, error) {
+	k, err := s.knowledge(ctx)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(k.available) == 0:
+		return nil, core.Named("service", s.dir, fmt.Errorf("%w: %d draining or without an address, %d unreadable",
+			ErrNoInstance, len(k.list.Instances), len(k.list.Unreadable)))
+	}
+	return k.available, nil
+}
+
+// Close stops following. Later calls fail with [ErrClosed].
+func (s *Service) Close() error {
+	s.cancel()
+	<-s.stopped
+	return nil
+}

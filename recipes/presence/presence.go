@@ -1,0 +1,183 @@
+// Package presence keeps an ephemeral node in place for as long as its process
+// runs: the node that restores itself.
+//
+// The node is put back, with its latest data, when its session expires, when
+// someone deletes or overwrites it, and when the service comes back empty. It
+// goes when it is removed, when the client closes, or a session timeout after
+// the process dies. A node that another session owns is never taken over.
+//
+// It is not a lock. While the process is cut off, the node may be gone and
+// someone else may create it, and nothing tells the process first. Each
+// restoration leaves a short gap, and makes a new node with a later Created.
+package presence
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/conclave-go/conclave/backend"
+	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/recipes"
+)
+
+// ErrRemoved means that the node was given up.
+var ErrRemoved = errors.New("it was removed by its owner")
+
+// A Node is an ephemeral node that is being kept. It is safe for concurrent use.
+type Node struct {
+	client *core.Client
+	path   string
+
+	ctx     context.Context // ends when the node is no longer wanted
+	cancel  context.CancelCauseFunc
+	edited  chan struct{}
+	gone    chan struct{}
+	goneErr error
+
+	mu      sync.Mutex
+	data    []byte
+	edition int // counts the calls to Set
+	status  status
+	changed chan struct{}
+}
+
+// A status is how an edition of the data stands.
+type status struct {
+	edition  int
+	storedIn *core.Session // nil unless the node is in place
+	obstacle error         // why it is not
+	refused  bool          // waiting is not likely to help
+}
+
+// Keep creates the node and returns once it is in place. The context bounds
+// only that wait; after an error there is no node, or soon will be none.
+//
+// If another session owns the path, Keep waits for the node to go, as that of
+// a crashed predecessor will. It fails with [recipes.ErrExists] after three
+// session timeouts, or at once if the node is persistent.
+func Keep(ctx context.Context, client *recipes.Client, path string, data []byte) (*Node, error) {
+	n := &Node{
+		client: (*core.Client)(client), path: path, data: bytes.Clone(data),
+		edited: make(chan struct{}, 1), gone: make(chan struct{}), changed: make(chan struct{}),
+	}
+	if err := n.check(data); err != nil {
+		return nil, err
+	} else if err := ctx.Err(); err != nil {
+		return nil, core.Named("keep", path, err)
+	}
+	n.ctx, n.cancel = context.WithCancelCause(core.Patient(context.Background()))
+	if !n.client.Go((&keeper{Node: n}).run) {
+		n.cancel(core.ErrClosed)
+	}
+	if err := n.Wait(ctx); err != nil {
+		n.cancel(ErrRemoved)
+		return nil, err
+	}
+	return n, nil
+}
+
+func (n *Node) check(data []byte) error {
+	return backend.CheckCommit([]backend.Op{backend.Create(n.path, data, backend.Ephemeral)})
+}
+
+// Path is where the node is.
+func (n *Node) Path() string { return n.path }
+
+// Set replaces the node's data and waits until that, or later data, is stored.
+// If it fails while waiting, the data is still stored as soon as it can be.
+func (n *Node) Set(ctx context.Context, data []byte) error {
+	return n.Update(ctx, func([]byte) ([]byte, error) { return data, nil })
+}
+
+// Update is [Node.Set] with what change makes of the latest data. Changes run
+// one at a time, and must not use the Node. If change fails, the data stays.
+func (n *Node) Update(ctx context.Context, change func(data []byte) ([]byte, error)) error {
+	edition, err := n.edit(change)
+	if err != nil {
+		return err
+	}
+	return n.await(ctx, edition)
+}
+
+func (n *Node) edit(change func([]byte) ([]byte, error)) (edition int, _ error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	data, err := change(bytes.Clone(n.data))
+	if err != nil {
+		return 0, err
+	} else if err := n.check(data); err != nil {
+		return 0, err
+	}
+	n.data = bytes.Clone(data)
+	n.edition++
+	select {
+	case n.edited <- struct{}{}:
+	default:
+	}
+	return n.edition, nil
+}
+
+// Data returns the latest data, whether or not it is stored yet.
+func (n *Node) Data() []byte {
+	data, _ := n.wanted()
+	return bytes.Clone(data)
+}
+
+func (n *Node) wanted() (data []byte, edition int) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.data, n.edition
+}
+
+// Wait waits until, as far as the client knows, the node is in place with its
+// latest data. It fails if the service refuses that, though the Node goes on
+// trying.
+func (n *Node) Wait(ctx context.Context) error {
+	_, edition := n.wanted()
+	return n.await(ctx, edition)
+}
+
+func (n *Node) await(ctx context.Context, edition int) error {
+	for n.ctx.Err() == nil {
+		n.mu.Lock()
+		now, changed := n.status, n.changed
+		n.mu.Unlock()
+		switch {
+		case now.edition < edition:
+		case now.storedIn != nil && now.storedIn.Context().Err() == nil:
+			return nil
+		case now.refused:
+			return core.Named("keep", n.path, now.obstacle)
+		}
+		select {
+		case <-changed:
+		case <-n.ctx.Done():
+		case <-ctx.Done():
+			return core.Named("keep", n.path, errors.Join(ctx.Err(), now.obstacle))
+		}
+	}
+	return core.Named("keep", n.path, context.Cause(n.ctx))
+}
+
+func (n *Node) report(now status) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.status = now
+	close(n.changed)
+	n.changed = make(chan struct{})
+}
+
+// Remove stops keeping the node, and waits until it is deleted or its session
+// is over. If ctx ends first, the removal goes on in the background. It may be
+// called more than once.
+func (n *Node) Remove(ctx context.Context) error {
+	n.cancel(ErrRemoved)
+	select {
+	case <-n.gone:
+		return core.Named("remove", n.path, n.goneErr)
+	case <-ctx.Done():
+		return core.Named("remove", n.path, ctx.Err())
+	}
+}
