@@ -53,6 +53,9 @@ func (n *Node) beacon() beacon {
 		b.role = Following
 	default:
 		b.last, b.viable = n.log.last(), n.viable
+		if l := n.link(n.vote); l != nil {
+			b.joining = l.beacon.role == Leading
+		}
 	}
 	return b
 }
@@ -98,7 +101,10 @@ func (n *Node) elect() {
 		n.vote = vote
 		n.attempt++
 	}
-	if n.isSelf(n.vote) && n.electable(func(l *link) (ballot, bool) { return l.beacon.ballot, n.wantsToFollow(l) }) {
+	// A vote to join an earlier candidacy starts no new one. If it did, two candidates that gave way
+	// to each other at the same moment would go on doing so.
+	chosen := func(l *link) (ballot, bool) { return l.beacon.ballot, n.wantsToFollow(l) && !l.beacon.joining }
+	if n.isSelf(n.vote) && n.electable(chosen) {
 		n.lead()
 	}
 }

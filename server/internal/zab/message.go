@@ -73,6 +73,7 @@ type beacon struct {
 	eligible    bool // willing to lead
 	viable      bool // sees enough looking members to be elected
 	vote        ID   // the member it follows, or would
+	joining     bool // it votes so only because that member seems to lead already
 	attempt     uint64
 	accepted    uint32
 	ensemble    uint64
@@ -100,7 +101,7 @@ func (m *Message) Append(b []byte) []byte {
 func (c *beacon) append(b []byte) []byte {
 	b = appendUint(appendUint(appendUint(b, c.current), c.last), c.role)
 	b = appendBool(appendBool(appendBool(appendBool(b, c.established), c.ready), c.eligible), c.viable)
-	b = appendUint(appendUint(appendUint(appendID(b, c.vote), c.attempt), c.accepted), c.ensemble)
+	b = appendUint(appendUint(appendUint(appendBool(appendID(b, c.vote), c.joining), c.attempt), c.accepted), c.ensemble)
 	return appendUint(appendUint(b, c.check.zxid), c.check.digest)
 }
 
@@ -112,7 +113,7 @@ func DecodeMessage(b []byte) (Message, error) {
 		m.beacon = beacon{
 			ballot: ballot{d.epoch(), d.zxid()}, role: Role(d.upTo(uint64(Leading))),
 			established: d.bool(), ready: d.bool(), eligible: d.bool(), viable: d.bool(),
-			vote: d.id(), attempt: d.uint64(), accepted: d.epoch(), ensemble: d.uint64(),
+			vote: d.id(), joining: d.bool(), attempt: d.uint64(), accepted: d.epoch(), ensemble: d.uint64(),
 			check: check{d.zxid(), d.uint64()},
 		}
 		return m, d.finish()
@@ -151,8 +152,8 @@ func (m *Message) Acknowledges() (accepted, current uint32, zxid Zxid) {
 func (m *Message) String() string {
 	if m.kind == msgBeacon {
 		c := &m.beacon
-		return fmt.Sprintf("BEACON %v vote=%d/%d accepted=%d current=%d last=%v viable=%t",
-			c.role, c.vote, c.attempt, c.accepted, c.current, c.last, c.viable)
+		return fmt.Sprintf("BEACON %v vote=%d/%d accepted=%d current=%d last=%v viable=%t joining=%t",
+			c.role, c.vote, c.attempt, c.accepted, c.current, c.last, c.viable, c.joining)
 	}
 	s := fmt.Sprintf("%s epoch=%d/%d zxid=%v", m.Name(), m.epoch, m.attempt, m.zxid)
 	if n := len(m.entries); n > 0 {
