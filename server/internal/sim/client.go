@@ -17,8 +17,11 @@ type submission struct {
 	data []byte
 	// after is the newest entry that any client could have heard of before this one was made.
 	after *record
-	done  bool
+	// answer is set once it has come back with its tag.
+	answer *zab.Entry
 }
+
+func (s *submission) done() bool { return s != nil && s.answer != nil }
 
 func (s *submission) became(e *zab.Entry) bool {
 	if s.kind == zab.KindReconfig {
@@ -73,7 +76,7 @@ func (p *process) checkReturn(e *zab.Entry) {
 	if p.at.depth <= s.after.depth {
 		p.violates(freshRead, "answers tag %d at %v, though %v was committed before it was asked", s.tag, e.Zxid, s.after.Zxid)
 	}
-	s.done, p.unanswered = true, p.unanswered[1:]
+	s.answer, p.unanswered = e, p.unanswered[1:]
 }
 
 // changed starts or ends a term.
@@ -134,7 +137,11 @@ func (p *process) write() *submission {
 		}
 		e.Kind, e.Generation, e.Op, e.Body = tree.KindWrite, session.Generation, r.Op, r.AppendBody(nil)
 	}
-	return p.submit(zab.KindRequest, e.Append(binary.BigEndian.AppendUint64([]byte{byte(p.id)}, w.tags+1)))
+	return p.request(&e)
+}
+
+func (p *process) request(e *tree.Entry) *submission {
+	return p.submit(zab.KindRequest, e.Append(binary.BigEndian.AppendUint64([]byte{byte(p.id)}, p.world.tags+1)))
 }
 
 func (w *world) operation() wire.Request {

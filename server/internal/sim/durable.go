@@ -53,10 +53,16 @@ func (m *member) expect(batch []zab.Write) {
 	}
 }
 
+// maxWastedEpochs is far more candidacies than faults alone can spoil in a row.
+const maxWastedEpochs = 25
+
 func (m *member) checkStep(from, to contents) {
 	w := m.world
 	if to.Accepted < from.Accepted || to.Current < from.Current || to.Current > to.Accepted {
 		m.violates(oneLeader, "stores epochs %+v over %+v", to.Epochs, from.Epochs)
+	}
+	if to.Accepted > w.highestEpoch+maxWastedEpochs {
+		m.violates(progress, "promises epoch %d, and no leader has been chosen since epoch %d", to.Accepted, w.highestEpoch)
 	}
 	w.highestEpoch = max(w.highestEpoch, to.Current)
 	if to.last.depth <= from.last.depth || to.last.prev != from.last {

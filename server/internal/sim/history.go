@@ -31,7 +31,7 @@ type record struct {
 	digest    uint64 // of the tree after it
 }
 
-// voters lists the groups of which a decision needs a majority each.
+// voters lists the groups of which a decision needs a majority each: the new, and then any old.
 type voters [][]zab.ID
 
 func votersOf(groups ...[]zab.Member) (v voters) {
@@ -135,13 +135,14 @@ func (p *process) commit(r *record) {
 	if r.prev != w.lastCommit() {
 		p.violates(oneHistory, "applies %v where another member applied %v", r.Zxid, w.commits[r.depth].Zxid)
 	}
-	// The leader decides by the newest membership in its log, which may come after the entry.
-	stored := func(id zab.ID) bool { return w.members[id].hasStored(r) }
-	if !r.voters.agree(stored) &&
-		!slices.ContainsFunc(w.changes, func(c *record) bool { return c.holds(r) && c.voters.agree(stored) }) {
-		p.violates(durableCommit, "applies %v, which is not on the disks of a majority of %v", r.Zxid, r.voters)
+	needed := r.voters
+	if r.Kind != zab.KindReconfig {
+		needed = needed[:1] // once a change is committed, no leader is elected without the new voters
 	}
-	r.committed, r.by, r.digest = true, w.highestEpoch, p.tree.Digest()
+	if !needed.agree(func(id zab.ID) bool { return w.members[id].hasStored(r) }) {
+		p.violates(durableCommit, "applies %v, which is not on the disks of a majority of %v", r.Zxid, needed)
+	}
+	r.committed, r.by = true, w.highestEpoch
 	w.commits = append(w.commits, r)
 	if r.Kind == zab.KindReconfig {
 		w.tally["changes of members"]++
@@ -155,7 +156,11 @@ func (p *process) commit(r *record) {
 }
 
 func (p *process) checkTree() {
-	if digest := p.tree.Digest(); digest != p.at.digest && !p.diverged {
+	switch digest := p.tree.Digest(); {
+	case p.diverged:
+	case p.at.digest == 0:
+		p.at.digest = digest
+	case digest != p.at.digest:
 		p.violates(sameState, "has digest %x at %v, and others had %x", digest, p.at.Zxid, p.at.digest)
 	}
 }

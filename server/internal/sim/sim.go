@@ -203,7 +203,8 @@ func (w *world) report() (s string) {
 	for _, m := range w.members {
 		s += fmt.Sprintf("\n\t%d: stored %+v and %v", m.id, m.durable.Epochs, m.durable.last.Zxid)
 		if m.process != nil {
-			s += fmt.Sprintf("; %+v", m.process.node.Status())
+			status := m.process.node.Status()
+			s += fmt.Sprintf("; %+v, committed %v, peers %v", status.State, status.Committed, status.Peers)
 		}
 	}
 	return s
@@ -237,14 +238,12 @@ func (w *world) requireRecovery() {
 	w.require("every member answers a sync", func() bool {
 		w.mend(w.members...)
 		for _, m := range w.members {
-			if s, p := syncs[m.id], m.process; s == nil || !s.done && !slices.Contains(p.unanswered, s) {
+			if s, p := syncs[m.id], m.process; !s.done() && !slices.Contains(p.unanswered, s) {
 				syncs[m.id] = p.submit(zab.KindBarrier, nil)
 			}
 		}
 		leader := w.leader()
 		return leader != nil && len(w.lastCommit().voters) == 1 &&
-			!slices.ContainsFunc(leader.process.node.Status().Members, func(m zab.Member) bool {
-				return syncs[m.ID] == nil || !syncs[m.ID].done
-			})
+			!slices.ContainsFunc(leader.process.node.Status().Members, func(m zab.Member) bool { return !syncs[m.ID].done() })
 	})
 }

@@ -25,8 +25,8 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func replayCommand(seed uint64) string {
-	return fmt.Sprintf("go test ./server/internal/sim -run TestSeeds -seed %d", seed)
+func replayCommand(t *testing.T, seed uint64) string {
+	return fmt.Sprintf("go test ./server/internal/sim -run '%s$' -seed %d", t.Name(), seed)
 }
 
 func TestSeeds(t *testing.T) {
@@ -48,7 +48,7 @@ func TestSeeds(t *testing.T) {
 				seed := *firstSeed + n - 1
 				tally, err := Run(seed, nil)
 				if err != nil {
-					t.Errorf("seed %d violates %v\nreplay: %s", seed, err, replayCommand(seed))
+					t.Errorf("seed %d violates %v\nreplay: %s", seed, err, replayCommand(t, seed))
 				}
 				if n%10_000 == 0 {
 					t.Logf("%d seeds", n)

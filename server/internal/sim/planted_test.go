@@ -1,0 +1,86 @@
+package sim
+
+import (
+	"encoding/json"
+	"flag"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/conclave-go/conclave/internal/check"
+)
+
+var plant = flag.Bool("plant", false, "build the simulator once with each planted bug, and require that a seed fails")
+
+// A bug is an edit to a copy of one source file, which the compiler reads in place of the real one.
+type bug struct{ name, file, right, wrong string }
+
+var bugs = []bug{
+	{"acknowledging before fsync", "zab/follower.go",
+		"n.follower.acked = n.disk.durable", "n.follower.acked = n.log.end()"},
+	{"storing the epoch before the history", "zab/follower.go",
+		"n.follower.phase = logging", "n.follower.phase, n.epochs.Current = logging, n.epochs.Accepted; n.storeEpochs(func() {})"},
+	{"promising before fsync", "zab/follower.go",
+		"n.storeEpochs(func() { n.sendLeader(Message{kind: msgAckEpoch, promise: p}) })",
+		"n.storeEpochs(func() {}); n.sendLeader(Message{kind: msgAckEpoch, promise: p})"},
+	{"cutting the log only in memory", "zab/follower.go",
+		"n.write(Write{Kind: WriteTruncate, Zxid: m.zxid})", "n.queueEntries()"},
+	{"counting the leader before its fsync", "zab/leader.go",
+		"return n.disk.durable", "return n.log.end()"},
+	{"committing the inherited log without a quorum", "zab/leader.go",
+		"ld.stored && n.active.quorum(n.synced)", "ld.stored"},
+	{"running past the last counter", "zab/leader.go",
+		"zxid.Counter() == n.cfg.MaxCounter", "false"},
+	{"ranking logs by zxid alone", "zab/message.go",
+		"return b.current > of.current || b.current == of.current && b.last > of.last", "return b.last > of.last"},
+	{"electing with the vote of a wiped member", "zab/election.go",
+		"(evenBlank || !b.blank())", "true"},
+	{"counting a wiped member at once", "zab/leader.go",
+		"return !lr.blank() || lr.vouched || lr.gated && n.committed >= lr.gate", "return true"},
+	{"changing members without the old majority", "zab/membership.go",
+		"reached = min(reached, majorityReach(m.Old, reach))", ""},
+	{"counting observers", "zab/membership.go",
+		"reached = append(reached, reach(members[i].ID))", "reached = append(reached, max(reach(members[i].ID), reach(members[len(members)-1].ID)))"},
+	{"serving before earlier submissions are decided", "zab/learner.go",
+		" && lr.told >= lr.gate", ""},
+	{"keeping tags from one term to the next", "zab/serving.go",
+		"unapplied[i].Tag = 0", "_ = i"},
+	{"never syncing the log", "storage/segment.go",
+		"return s.file.Sync()", "return nil"},
+	{"trusting after a kill what was never synced", "storage/segment.go",
+		"f.Truncate(end), f.Sync(), ", "f.Truncate(end), "},
+	{"never syncing a new name", "storage/directory.go",
+		"return fs.SyncDir(filepath.Dir(path))", "return nil"},
+}
+
+var firstViolation = regexp.MustCompile(`seed \d+ violates [^:]+`)
+
+// Without -plant this checks only that each edit still fits the source.
+func TestPlantedBugsAreCaught(t *testing.T) {
+	for _, b := range bugs {
+		t.Run(b.name, func(t *testing.T) {
+			path := check.Must(filepath.Abs(filepath.Join("..", b.file)))(t)
+			source := string(check.Must(os.ReadFile(path))(t))
+			if n := strings.Count(source, b.right); n != 1 {
+				t.Fatalf("%s has %q %d times, not once", b.file, b.right, n)
+			}
+			if !*plant {
+				return
+			}
+			dir := t.TempDir()
+			copied, overlay := filepath.Join(dir, "planted.go"), filepath.Join(dir, "overlay.json")
+			check.OK(t, os.WriteFile(copied, []byte(strings.Replace(source, b.right, b.wrong, 1)), 0o600))
+			check.OK(t, os.WriteFile(overlay, check.Must(json.Marshal(map[string]map[string]string{"Replace": {path: copied}}))(t), 0o600))
+			output, _ := exec.CommandContext(t.Context(), // that it fails is the point
+				"go", "test", "-overlay", overlay, "-vet", "off", "-run", "TestSeeds", ".", "-seeds", "10000").CombinedOutput()
+			caught := firstViolation.Find(output)
+			if caught == nil {
+				t.Fatalf("no seed caught it:\n%s", output)
+			}
+			t.Logf("%s", caught)
+		})
+	}
+}
