@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"strconv"
 	"time"
 
 	"github.com/conclave-go/conclave/config/internal/syntax"
@@ -26,8 +27,48 @@ func Encode(value any) (Encoded, error) {
 // Tree returns a fresh copy of the value as a tree.
 func (e Encoded) Tree() any { return plain(e.tree) }
 
-// Equal reports whether two values encode alike.
+// Equal reports whether two values encode exactly alike.
 func (e Encoded) Equal(other Encoded) bool { return reflect.DeepEqual(e.tree, other.tree) }
+
+// Differs returns a key at which two values differ. Not all formats can tell
+// nil from empty, or 1.0 from 1, so neither counts.
+func (e Encoded) Differs(other Encoded) (key string, differs bool) {
+	return difference("", e.Tree(), other.Tree())
+}
+
+func difference(key string, a, b any) (string, bool) {
+	left, leftBranches := branches(a)
+	right, rightBranches := branches(b)
+	if !leftBranches || !rightBranches {
+		return key, fmt.Sprint(a) != fmt.Sprint(b) && !sameNumber(a, b) && !sameNumber(b, a)
+	}
+	for _, side := range []map[string]any{left, right} {
+		for name := range side {
+			if key, differs := difference(syntax.Join(key, name), left[name], right[name]); differs {
+				return key, true
+			}
+			delete(left, name) // compared
+			delete(right, name)
+		}
+	}
+	return "", false
+}
+
+func sameNumber(a, b any) bool {
+	whole, isWhole := a.(int64)
+	return isWhole && float64(whole) == b
+}
+
+func branches(tree any) (map[string]any, bool) {
+	members, isMap := tree.(map[string]any)
+	if items, isList := tree.([]any); isList {
+		members = make(map[string]any, len(items))
+		for i, item := range items {
+			members[strconv.Itoa(i)] = item
+		}
+	}
+	return members, isMap || members != nil || tree == nil
+}
 
 func encode(v reflect.Value, depth int) (any, error) {
 	if depth > 2*syntax.MaxDepth { // a level may be a pointer and a struct

@@ -1,0 +1,256 @@
+package config
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/conclave-go/conclave/backend"
+	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/recipes"
+)
+
+const (
+	// cachePatience is how long Open prefers the service to the cache file.
+	cachePatience = 2 * time.Second
+	// refusalPause spaces attempts after a refusal, whose end no watch announces.
+	refusalPause = 5 * time.Second
+)
+
+// An entry is one document's last good value, and what has been seen since.
+type entry[T any] struct {
+	value   T
+	hasGood bool
+	good    Document // zero for the defaults
+	seen    Document
+	err     error
+}
+
+// A follower keeps a Value current. T is a document's type and V the Value's.
+type follower[T, V any] struct {
+	source
+	client   *core.Client
+	codec    *codec[T]
+	assemble func(map[string]T) V
+	value    *Value[V]
+
+	entries  map[string]entry[T]
+	usable   bool  // there is a value to give out
+	unsaved  bool  // the cache file trails the entries
+	cacheErr error // why it does
+
+	started chan struct{} // closed when Open can decide
+	start   func()
+}
+
+func open[T, V any](ctx context.Context, client *recipes.Client, s source, options []Option, assemble func(map[string]T) V) (_ *Value[V], err error) {
+	defer func() { err = core.Named("open config", s.path, err) }()
+	c, err := newCodec[T](options)
+	if err = errors.Join(err, s.check()); err != nil {
+		return nil, err
+	}
+	f := &follower[T, V]{source: s, client: (*core.Client)(client), codec: c, assemble: assemble, entries: map[string]entry[T]{}, started: make(chan struct{})}
+	f.start = sync.OnceFunc(func() { close(f.started) })
+	life, stop := context.WithCancelCause(core.Patient(context.Background()))
+	f.value = &Value[V]{stop: stop, done: make(chan struct{})}
+
+	cacheErr := f.restore()
+	if cacheErr != nil {
+		f.client.Logger().Warn("ignoring the cache file", "path", s.path, "error", cacheErr)
+	}
+	cached := f.usable
+	first := f.snapshot()
+	first.Stale = true
+	f.value.publish(first)
+	if !f.client.Go(func(client context.Context) {
+		defer context.AfterFunc(client, func() { stop(recipes.ErrClosed) })()
+		f.run(life)
+	}) {
+		stop(nil)
+		return nil, recipes.ErrClosed
+	}
+
+	var impatient <-chan time.Time
+	if cached {
+		impatient = time.After(cachePatience)
+	}
+	select {
+	case <-impatient:
+	case <-f.started:
+	case <-ctx.Done():
+		if !cached {
+			_ = f.value.Close()
+			return nil, errors.Join(fmt.Errorf("%w: %w", ctx.Err(), f.whyNot()), cacheErr)
+		}
+	}
+	if !f.value.latest.Load().usable {
+		_ = f.value.Close()
+		return nil, errors.Join(f.whyNot(), cacheErr)
+	}
+	return f.value, nil
+}
+
+// whyNot explains the lack of a value.
+func (f *follower[T, V]) whyNot() error {
+	if l := f.value.latest.Load(); l.Err != nil {
+		return l.Err
+	} else if errors.Is(l.ended, recipes.ErrClosed) {
+		return l.ended
+	}
+	return recipes.ErrUnavailable
+}
+
+func (f *follower[T, V]) run(ctx context.Context) {
+	for first := true; ctx.Err() == nil; {
+		state, changed := f.client.State()
+		if state != backend.Connected {
+			f.turnStale(nil)
+		}
+		// Each change of state ends the round, so that Stale clears only on a fresh read.
+		round, cancel := context.WithCancel(ctx)
+		var ender sync.WaitGroup
+		ender.Go(func() {
+			defer cancel()
+			select {
+			case <-changed:
+			case <-round.Done():
+			}
+		})
+		session, err := f.client.Session(round)
+		if err == nil && first {
+			err = session.Sync(round) // Open sees what was written before it
+			first = err != nil
+		}
+		if err == nil {
+			err = f.scan(round, session.Nodes, f.codec.format, f.apply)
+		}
+		if round.Err() == nil && !errors.Is(err, backend.ErrSessionExpired) {
+			if !errors.Is(err, recipes.ErrClosed) {
+				f.turnStale(core.Named("watch config", f.path, err))
+				f.start()
+			}
+			core.Sleep(round, refusalPause)
+		}
+		cancel()
+		ender.Wait()
+	}
+	last := *f.value.latest.Load()
+	last.Stale, last.ended = true, context.Cause(ctx)
+	f.value.publish(last)
+	f.start()
+	close(f.value.done)
+}
+
+// isEntryFault tells a refusal to read one entry from trouble with the service.
+func isEntryFault(err error) bool {
+	return errors.Is(err, backend.ErrPermission) || errors.Is(err, backend.ErrInvalid)
+}
+
+// turnStale keeps the error already reported unless there is a refusal.
+func (f *follower[T, V]) turnStale(refusal error) {
+	next := *f.value.latest.Load()
+	news := refusal != nil && !sameError(next.Err, refusal)
+	if news {
+		next.Err = refusal
+		f.client.Logger().Error("cannot follow the configuration", "path", f.path, "error", refusal)
+	}
+	if news || !next.Stale {
+		next.Stale = true
+		f.value.publish(next)
+	}
+}
+
+// apply takes in a complete, fresh set of readings.
+func (f *follower[T, V]) apply(readings map[string]reading) {
+	changed := !f.usable
+	if f.isDir {
+		for name := range f.entries {
+			if r := readings[name]; r.err == nil && !r.doc.Exists() {
+				delete(f.entries, name)
+				changed = true
+			}
+		}
+	}
+	for name, r := range readings {
+		// An empty node is a subdirectory, unless it has been a document.
+		if _, known := f.entries[name]; known || !f.isDir || r.err != nil || len(r.doc.Data) > 0 {
+			changed = f.take(name, r) || changed
+		}
+	}
+	f.usable = f.isDir || f.entries[""].hasGood
+
+	// The file comes first, so that a restart never goes back on a value in use.
+	if f.unsaved = f.unsaved || changed; f.unsaved && f.codec.cacheFile != "" {
+		f.save()
+	}
+	if next, last := f.snapshot(), f.value.latest.Load(); changed || last.Stale || !sameError(last.Err, next.Err) {
+		f.value.publish(next)
+	}
+	if f.usable || !f.codec.wait {
+		f.start()
+	}
+}
+
+// take reports whether a reading changed the entry's good value or its version.
+func (f *follower[T, V]) take(name string, r reading) bool {
+	e := f.entries[name]
+	if r.err == nil && r.doc.Exists() && r.doc.Version == e.seen.Version && r.doc.sameText(e.seen) {
+		return false
+	}
+	var value T
+	err := r.err
+	switch {
+	case err != nil:
+		r.doc = Document{}
+	case r.doc.Exists():
+		value, err = f.codec.decode(r.doc)
+	case f.codec.base == nil || e.good.Exists():
+		err = recipes.ErrNotFound // going back to the defaults would let a wiped service reset a fleet
+	case e.hasGood:
+		f.settle(name, e, r.doc, nil)
+		return false
+	default:
+		if value, err = f.codec.initial(); err == nil {
+			err = Document{}.explain(f.codec.validate(value))
+		}
+	}
+	if err != nil {
+		f.settle(name, e, r.doc, core.Named("config", f.pathOf(name), err))
+		return false
+	}
+	f.entries[name] = entry[T]{value: value, hasGood: true, good: r.doc, seen: r.doc}
+	return true
+}
+
+// settle notes a reading that leaves the good value as it is.
+func (f *follower[T, V]) settle(name string, e entry[T], seen Document, err error) {
+	if err != nil && !sameError(e.err, err) {
+		f.client.Logger().Warn("configuration refused", "error", err)
+	}
+	e.seen, e.err = seen, err
+	f.entries[name] = e
+}
+
+func (f *follower[T, V]) snapshot() link[V] {
+	next := link[V]{usable: f.usable}
+	values := make(map[string]T, len(f.entries))
+	faults := map[string]error{}
+	for name, e := range f.entries {
+		if e.hasGood {
+			values[name], next.Version = e.value, max(next.Version, e.good.Version)
+		}
+		if e.err != nil {
+			faults[name] = e.err
+		}
+	}
+	var errs []error
+	for _, name := range slices.Sorted(maps.Keys(faults)) {
+		errs = append(errs, faults[name])
+	}
+	next.Value, next.Err = f.assemble(values), errors.Join(append(errs, f.cacheErr)...)
+	return next
+}
