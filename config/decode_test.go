@@ -98,6 +98,8 @@ func TestAFaultIsReportedWithItsLine(t *testing.T) {
 		{config.JSON, "null", 0, "", "empty"},
 		{config.JSON, "[]", 0, "", "keys with values"},
 		{config.YAML, "name: a\n\ttimeout: 1s\n", 2, "", "tab"},
+		{config.YAML, "db:\n\taddr: x\n", 2, "", "not tabs"},
+		{config.YAML, "name:\u00a0a\ndebug: true\n", 2, "", "line 1 has a no-break space"},
 		{config.YAML, "name: a\nname: b\n", 2, "", "already defined"},
 		{config.YAML, "name: a\n---\nname: b\n", 2, "", "second YAML document"},
 		{config.YAML, "debug: true\nname: 1.10\n", 2, "name", "in quotes"},

@@ -44,11 +44,21 @@ func SetIf(ctx context.Context, client *recipes.Client, path string, doc Documen
 // Delete removes a document, or fails with [recipes.ErrNotFound]. A [Value]
 // that follows it keeps its last good value.
 func Delete(ctx context.Context, client *recipes.Client, path string) error {
+	return remove(ctx, client, path, func(stored) error { return nil })
+}
+
+// DeleteIf is [Delete] that fails with [recipes.ErrConflict] unless the stored
+// document is at version.
+func DeleteIf(ctx context.Context, client *recipes.Client, path string, version Version) error {
+	return remove(ctx, client, path, func(s stored) error { return s.require(version) })
+}
+
+func remove(ctx context.Context, client *recipes.Client, path string, allow func(stored) error) error {
 	_, err := modify(ctx, nodesOf(client), path, func(s stored) ([]backend.Op, error) {
 		if !s.node.Exists() {
 			return nil, recipes.ErrNotFound
 		}
-		return s.remove(), nil
+		return s.remove(), allow(s)
 	})
 	return core.Named("delete config", path, err)
 }

@@ -19,6 +19,9 @@ const (
 	cachePatience = 2 * time.Second
 	// refusalPause spaces attempts after a refusal, whose end no watch announces.
 	refusalPause = 5 * time.Second
+	// rereadEvery bounds how long a withheld event goes unnoticed: ZooKeeper sends
+	// none to a client that has lost the right to read the node.
+	rereadEvery = 5 * time.Minute
 )
 
 // An entry is one document's last good value, and what has been seen since.
@@ -117,6 +120,7 @@ func (f *follower[T, V]) run(ctx context.Context) {
 			defer cancel()
 			select {
 			case <-changed:
+			case <-time.After(rereadEvery):
 			case <-round.Done():
 			}
 		})

@@ -14,10 +14,13 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
+	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/conclave-go/conclave/backend"
 	"github.com/conclave-go/conclave/config"
 	"github.com/conclave-go/conclave/internal/check"
+	"github.com/conclave-go/conclave/internal/faultnet"
+	"github.com/conclave-go/conclave/internal/testrig"
 	"github.com/conclave-go/conclave/internal/testrig/backends"
 	"github.com/conclave-go/conclave/recipes"
 	"github.com/conclave-go/conclave/recipes/recipestest"
@@ -54,6 +57,30 @@ func TestStartsFromTheCacheWhileTheServiceIsDown(t *testing.T) {
 		await(t, value, rateIs(2))
 		await(t, dir, func(s config.Snapshot[map[string]limits]) bool { return s.Value["limits"].Rate == 2 })
 	})
+}
+
+func TestAValueResumesAfterCompaction(t *testing.T) {
+	t.Parallel()
+	// A server of its own, since compaction takes everyone's history.
+	ctx, cluster := t.Context(), testrig.Start(t, testrig.Etcd, testrig.Options{})
+	network := faultnet.New(new(net.Dialer).DialContext)
+	defer network.Close()
+	reader := check.Must(recipes.Connect(ctx, cluster.URL(), recipes.WithDialer(network.Dial), recipes.WithSessionTimeout(time.Minute)))(t)
+	defer reader.Close()
+	writer := check.Must(recipes.Connect(ctx, cluster.URL()))(t)
+	defer writer.Close()
+	admin := check.Must(clientv3.New(clientv3.Config{Endpoints: []string{cluster.Hosts()}}))(t)
+	defer admin.Close()
+
+	value := check.Must(config.Open[limits](ctx, reader, path, config.WithDefaults(limits{})))(t)
+	network.Partition()
+	network.Disconnect()
+	setRate(t, writer, path, 1)
+	check.Must(admin.Compact(ctx, int64(setRate(t, writer, path, 2)), clientv3.WithCompactPhysical()))(t)
+	network.Heal()
+	await(t, value, rateIs(2))
+	setRate(t, writer, path, 3)
+	await(t, value, rateIs(3))
 }
 
 // The rest run on fake time, in a bubble that also fails on a leaked goroutine.
@@ -181,6 +208,7 @@ func TestARefusalIsReportedUntilItIsLifted(t *testing.T) {
 		check.Is(t, dir.Snapshot().Err, recipes.ErrPermission)
 		check.Is(t, check.Err(config.Open[limits](ctx, client, path)), recipes.ErrPermission)
 		check.Must(client.Put(ctx, path, []byte(`{"rate": 2}`)))(t)
+		time.Sleep(5 * time.Minute) // the server sends no event that the client may not read
 		equal(t, await(t, value, failsWith[limits](recipes.ErrPermission)).Stale, true)
 
 		allow("rwa")

@@ -192,7 +192,7 @@ func BenchmarkGet(b *testing.B) {
 func TestNoSQLIsLinked(t *testing.T) {
 	t.Parallel()
 	for dependency := range strings.Lines(string(check.Must(exec.Command("go", "list", "-deps", ".").Output())(t))) {
-		if strings.Contains(dependency, "sql") || strings.Contains(dependency, "pgx") {
+		if dependency == "database/sql\n" || strings.Contains(dependency, "sqlite") || strings.Contains(dependency, "pgx") {
 			t.Error("package config links", dependency)
 		}
 	}

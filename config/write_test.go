@@ -78,6 +78,7 @@ func TestAVersionMatchesOnlyItsOwnWrite(t *testing.T) {
 		for _, wrong := range []config.Version{first, 0, -1} {
 			check.Is(t, check.Err(editor.SetIf(ctx, limits{Rate: 4}, wrong)), recipes.ErrConflict)
 			check.Is(t, check.Err(config.SetIf(ctx, client, path, document("", "{}"), wrong)), recipes.ErrConflict)
+			check.Is(t, config.DeleteIf(ctx, client, path, wrong), recipes.ErrConflict)
 		}
 		check.Is(t, check.Err(editor.SetIf(ctx, limits{Rate: -1}, second)), errNegative)
 		third := check.Must(editor.SetIf(ctx, limits{Rate: 5}, second))(t)

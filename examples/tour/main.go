@@ -34,6 +34,7 @@ var steps = []struct {
 	{"Read-write lock", showRWMutex},
 	{"Several locks at once", showMulti},
 	{"Election", showElection},
+	{"Live configuration", showConfig},
 }
 
 func main() {

@@ -31,9 +31,10 @@ func (e *Error) Error() string { return e.Err.Error() }
 
 // A Language is one format's parser and printer.
 type Language struct {
-	parse  func(text []byte) (any, error)
-	keys   func(text []byte, found func(key string, line int))
-	Render func(tree any) ([]byte, error)
+	parse   func(text []byte) (any, error)
+	keys    func(text []byte, found func(key string, line int))
+	Render  func(tree any) ([]byte, error)
+	indents bool // whether indentation has meaning
 }
 
 // Text returns a file as UTF-8, without its byte order mark.
@@ -61,13 +62,32 @@ func (l Language) Parse(data []byte) (any, error) {
 	var tree any
 	if len(bytes.TrimSpace(text)) > 0 {
 		if tree, err = l.parse(text); err != nil {
-			return nil, err
+			return nil, l.hintAtInvisibles(text, err)
 		}
 	}
 	if tree == nil {
 		return nil, errors.New("the document is empty")
 	}
 	return normalize(tree, 0)
+}
+
+// hintAtInvisibles names a likely cause that the writer cannot see. A parser
+// often stumbles only on the line after it.
+func (l Language) hintAtInvisibles(text []byte, err error) error {
+	fault, ok := errors.AsType[*Error](err)
+	if !ok {
+		return err
+	}
+	number := 0
+	for line := range bytes.Lines(text) {
+		switch number++; {
+		case (number == fault.Line || number == fault.Line-1) && bytes.ContainsRune(line, '\u00a0'):
+			return &Error{Line: fault.Line, Err: fmt.Errorf("%w (line %d has a no-break space)", fault.Err, number)}
+		case number == fault.Line && l.indents && bytes.HasPrefix(bytes.TrimLeft(line, " "), []byte("\t")):
+			return &Error{Line: fault.Line, Err: fmt.Errorf("%w (indent with spaces, not tabs)", fault.Err)}
+		}
+	}
+	return err
 }
 
 // Line returns the line of a dotted key in a file that parses, or else that of

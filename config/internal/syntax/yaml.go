@@ -11,7 +11,8 @@ import (
 
 // YAML is one document, with anchors and merges.
 var YAML = Language{
-	parse: parseYAML,
+	parse:   parseYAML,
+	indents: true,
 	keys: func(text []byte, found func(string, int)) {
 		var root yaml.Node
 		if yaml.Unmarshal(text, &root) == nil && len(root.Content) > 0 {
