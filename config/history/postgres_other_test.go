@@ -1,0 +1,16 @@
+//go:build !unix
+
+package history_test
+
+import (
+	"testing"
+
+	"github.com/conclave-go/conclave/internal/testenv"
+)
+
+func newPostgres(t *testing.T) string {
+	testenv.Missing(t, "needs Debian's postgresql")
+	return ""
+}
+
+func stopPostgres() {}
