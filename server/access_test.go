@@ -66,7 +66,7 @@ func TestDigestLoginsAndTheSuperUser(t *testing.T) {
 			equal(t, r.Code, want)
 		}
 		c.Do(Set("/a", ""))
-		equal(t, whoAmI(c), "[{digest super}]")
+		equal(t, whoAmI(c), "[{digest super} {super }]")
 
 		c.Want(wire.AuthFailed, Auth("bob:hunter2", "bob:hunter2"))
 		c.WantClosed()

@@ -112,5 +112,8 @@ func (l *Login) Users() []wire.Identity {
 			users[i].ID, _, _ = strings.Cut(id.ID, ":")
 		}
 	}
+	if l.Super && !l.policy.SkipACL {
+		users = append(users, wire.Identity{Scheme: "super"})
+	}
 	return users
 }

@@ -1,0 +1,116 @@
+// Package differential gives the same seeded scripts to the server and to real
+// ZooKeeper, and compares every reply, Stat and event.
+package differential
+
+import (
+	"flag"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/conclave-go/conclave/internal/check"
+	"github.com/conclave-go/conclave/internal/testrig"
+	"github.com/conclave-go/conclave/server"
+	"github.com/conclave-go/conclave/server/internal/auth"
+	"github.com/conclave-go/conclave/server/internal/wire"
+	"github.com/conclave-go/conclave/server/internal/wiretest"
+)
+
+var (
+	firstSeed = flag.Uint64("seed", 1, "the first seed")
+	seeds     = flag.Uint64("seeds", 8, "how many seeds to run")
+)
+
+const (
+	scriptLength   = 300
+	contextLines   = 12
+	sessionTimeout = 5 * time.Minute
+)
+
+// startZooKeeper does not share one, since it needs quotas, a super user and no reaping.
+func startZooKeeper(t *testing.T) subject {
+	cluster := testrig.Start(t, testrig.ZooKeeper, testrig.Options{
+		InMemory:    true,
+		Settings:    []string{"enforceQuota=true", "DigestAuthenticationProvider.superDigest=" + auth.Digest(superLogin)},
+		JavaOptions: []string{"-Xmx384m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Dznode.container.checkIntervalMs=86400000"},
+	})
+	return subject{addr: cluster.Members[0].DirectAddr(), reference: true}
+}
+
+func startOurs(t *testing.T) subject {
+	s := check.Must(server.Start(t.Context(), server.Config{
+		DataDir: t.TempDir(), NoSync: true, ClientAddress: "127.0.0.1:0", MaxSessionTimeout: sessionTimeout,
+		TTLNodes: true, EnforceQuotas: true, SuperDigest: auth.Digest(superLogin), ContainerCheckInterval: 24 * time.Hour,
+	}))(t)
+	t.Cleanup(func() { check.OK(t, s.Close()) })
+	return subject{addr: s.Addr().String()}
+}
+
+// difference describes where two transcripts part, or is empty.
+func difference(ours, theirs []string) string {
+	ours, theirs = append(slices.Clip(ours), "the end"), append(slices.Clip(theirs), "the end")
+	for i := range min(len(ours), len(theirs)) {
+		if ours[i] != theirs[i] {
+			return fmt.Sprintf("%s\nours:      %s\nZooKeeper: %s", strings.Join(ours[max(i-contextLines, 0):i], "\n"), ours[i], theirs[i])
+		}
+	}
+	return ""
+}
+
+func TestTheServerAnswersAsZooKeeperDoes(t *testing.T) {
+	zooKeeper, ours := startZooKeeper(t), startOurs(t)
+	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			script := newScript(seed, scriptLength)
+			if d := difference(ours.play(t, script), zooKeeper.play(t, script)); d != "" {
+				t.Errorf("%s\nreplay: go test ./server/internal/differential -seed %d -seeds 1", d, seed)
+			}
+		})
+	}
+}
+
+// The test above shows that the sound server's transcripts are ZooKeeper's, so
+// a bug that changes them would fail it.
+func TestPlantedBugsAreCaught(t *testing.T) {
+	onOp := func(op wire.Op, spoil func(*wire.Request)) subject {
+		return subject{spoilRequest: func(r *wire.Request) {
+			if r.Op == op {
+				spoil(r)
+			}
+		}}
+	}
+	bugs := map[string]subject{
+		"delete ignores the version": onOp(wire.OpDelete, func(r *wire.Request) { r.Version = wire.AnyVersion }),
+		"getChildren sets no watch":  onOp(wire.OpGetChildren, func(r *wire.Request) { r.Watch = false }),
+		"recursive watches are not":  onOp(wire.OpAddWatch, func(r *wire.Request) { r.Type = wire.AddPersistent }),
+		"null data becomes empty":    onOp(wire.OpSetData, func(r *wire.Request) { r.Data = append([]byte{}, r.Data...) }),
+		"an event follows its reply": {spoilFrames: func(frames []*wiretest.Reply) {
+			if len(frames) == 2 && frames[0].Xid == wire.XidEvent && frames[1].Xid != wire.XidPing {
+				slices.Reverse(frames)
+			}
+		}},
+	}
+	sound := startOurs(t)
+	var want [][]string
+	for name, buggy := range bugs {
+		buggy.addr = startOurs(t).addr
+		for seed := uint64(1); ; seed++ {
+			if seed > 8 {
+				t.Errorf("not caught: %s", name)
+				break
+			}
+			script := newScript(seed, scriptLength)
+			if len(want) < int(seed) {
+				want = append(want, sound.play(t, script))
+			}
+			if difference(buggy.play(t, script), want[seed-1]) != "" {
+				break
+			}
+		}
+	}
+	if d := difference(startOurs(t).play(t, newScript(1, scriptLength)), want[0]); d != "" {
+		t.Errorf("a sound server differs from itself:\n%s", d)
+	}
+}
