@@ -1,0 +1,6 @@
+package idgen
+
+import "time"
+
+// WithClock replaces the wall clock.
+func WithClock(now func() time.Time) SnowflakeOption { return func(s *Snowflake) { s.now = now } }
