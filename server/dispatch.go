@@ -32,6 +32,7 @@ const (
 	queued                     // it is in the pipeline
 	blocked                    // it must wait for the pipeline or the output to drain
 	reconfigure                // it needs the replica, so the locks must be released
+	backup                     // likewise
 )
 
 // serveRequests reads and handles requests until the connection ends.
@@ -46,8 +47,11 @@ func (c *conn) serveRequests() error {
 		if c.term.Serving() && !s.liveness.Touch(c.session, now) {
 			return errSessionEnded
 		}
-		if next = c.handleBatch(now); next == reconfigure {
+		switch next = c.handleBatch(now); next {
+		case reconfigure:
 			err = c.reconfigure(now)
+		case backup:
+			err = c.backup()
 		}
 		if err = errors.Join(err, c.submit(), context.Cause(c.ctx)); err != nil {
 			return err
@@ -120,7 +124,7 @@ func (c *conn) handleBatch(received time.Time) (last verdict) {
 			c.closeLocked(errShortRequest)
 			break
 		}
-		if last = c.handle(xid, op, d.Rest(), received); last == blocked || last == reconfigure {
+		if last = c.handle(xid, op, d.Rest(), received); last != answered && last != queued {
 			break
 		}
 		if last == answered {
@@ -153,6 +157,11 @@ func (c *conn) handle(xid int32, op wire.Op, body []byte, received time.Time) ve
 			return blocked
 		}
 		return reconfigure
+	case op == wire.OpBackup && c.term.Serving() && c.authenticated():
+		if c.pipeline.len() > 0 {
+			return blocked
+		}
+		return backup
 	case logged && op == wire.OpSync:
 		p.body = wire.AppendText(nil, r.Path)
 		c.proposals = append(c.proposals, nil)
@@ -241,7 +250,7 @@ func (c *conn) answer(xid int32, r *wire.Request, decoding error) {
 	case r.Op == wire.OpCloseSession: // a read-only session
 		c.endReply(c.beginReply(xid, zxid), wire.OK)
 		c.closeLocked(errSessionEnded)
-	case r.Op.IsWrite() || r.Op == wire.OpSync:
+	case r.Op.IsWrite() || r.Op == wire.OpSync || r.Op == wire.OpBackup:
 		c.endReply(c.beginReply(xid, zxid), wire.NotReadOnly)
 	case r.SetWatches != nil:
 		c.restoreWatches(xid, r.SetWatches)

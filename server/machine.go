@@ -4,9 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"time"
 
+	"github.com/conclave-go/conclave/server/internal/history"
 	"github.com/conclave-go/conclave/server/internal/replica"
 	"github.com/conclave-go/conclave/server/internal/tree"
 	"github.com/conclave-go/conclave/server/internal/wire"
@@ -50,11 +50,15 @@ func (m *machine) Apply(entries []replica.Entry) {
 }
 
 func (m *machine) apply(e *replica.Entry) {
-	result, err := m.outcome(e)
+	result, err := history.Apply(m.tree, e, &m.entry)
 	if err != nil {
 		m.broken = fmt.Errorf("apply entry %v: %w", e.Zxid, err)
 		m.stop(m.broken)
 		return
+	}
+	if e.Kind == zab.KindRefused {
+		_, reason := e.Reconfigured()
+		result.Code = refusalCode(reason)
 	}
 	if len(m.conns) > 0 {
 		for i := range result.Events {
@@ -68,36 +72,13 @@ func (m *machine) apply(e *replica.Entry) {
 			m.mark(origin)
 		}
 	}
+	m.followRestore(result.Outbid, result.Replaced)
 	if e.Kind == zab.KindRequest && m.term.Serving() {
 		m.trackSession(result, origin)
 		if result.OverQuota != "" && origin != nil {
 			m.warn("a quota is exceeded", "subtree", result.OverQuota, "refused", result.Code == wire.QuotaExceeded)
 		}
 	}
-}
-
-// outcome applies e to the tree.
-func (m *machine) outcome(e *replica.Entry) (*tree.Result, error) {
-	switch e.Kind {
-	case zab.KindRequest:
-		if err := m.entry.Decode(e.Data); err != nil {
-			return nil, err
-		}
-	case zab.KindReconfig:
-		members, err := e.Reconfigured()
-		if err != nil {
-			return nil, err
-		}
-		m.entry = tree.Entry{Kind: tree.KindConfig, AsOf: math.MaxInt64, Body: configText(members, e.Zxid)}
-	default:
-		m.tree.Skip(int64(e.Zxid))
-		if e.Kind == zab.KindRefused {
-			_, err := e.Reconfigured()
-			return &tree.Result{Code: refusalCode(err)}, nil
-		}
-		return &tree.Result{}, nil
-	}
-	return m.tree.Apply(int64(e.Zxid), e.Time, &m.entry), nil
 }
 
 func (m *machine) fire(event *tree.Event) {

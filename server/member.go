@@ -116,14 +116,3 @@ func fromReplicaMembers(members []replica.Member) (converted []Member) {
 	slices.SortFunc(converted, func(a, b Member) int { return cmp.Compare(a.ID, b.ID) })
 	return converted
 }
-
-// configText returns the data of /zookeeper/config.
-func configText(members []replica.Member, version replica.Zxid) (text []byte) {
-	for _, m := range fromReplicaMembers(members) {
-		text = fmt.Appendln(text, m)
-	}
-	if text == nil {
-		return nil
-	}
-	return fmt.Appendf(text, "version=%x", int64(version))
-}

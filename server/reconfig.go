@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/conclave-go/conclave/server/internal/history"
 	"github.com/conclave-go/conclave/server/internal/replica"
 	"github.com/conclave-go/conclave/server/internal/tree"
 	"github.com/conclave-go/conclave/server/internal/wire"
@@ -22,7 +23,7 @@ func (s *Server) publishMembers(t *term) {
 	published, asOf := n.Data(), s.tree.Zxid()
 	s.mu.RUnlock()
 	status := s.replica.Status()
-	if text := configText(status.Members, 0); status.Version == 0 && string(text) != published {
+	if text := history.ConfigText(status.Members, 0); status.Version == 0 && string(text) != published {
 		entry := tree.Entry{Kind: tree.KindConfig, AsOf: asOf, Body: text}
 		_ = s.replica.Propose(t.ctx, t.Term, 0, entry.Encode()) // if the term is over, the next leader does it
 	}

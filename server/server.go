@@ -52,6 +52,7 @@ type Server struct {
 	watches       *watch.Table[*conn]
 	backlog       atomic.Int64  // the sum of every connection's
 	newDeadline   chan struct{} // tells the leader's expiry loop of a session that is due before its timer
+	backingUp     sync.Mutex
 
 	// mu guards the fields below, and the pipeline and login of every connection.
 	// Replies and events are queued while it is held, which is what orders them.

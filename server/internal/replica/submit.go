@@ -121,3 +121,6 @@ func (r *Replica) Tell(term Term, note []byte) error {
 	r.notify()
 	return nil
 }
+
+// Outbid ends the term, so that the next has an epoch above this one, unless it is above already.
+func (r *Replica) Outbid(epoch uint32) { r.step(func() { r.node.Outbid(epoch) }) }

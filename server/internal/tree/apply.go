@@ -18,6 +18,10 @@ type Result struct {
 	SessionEnded bool
 	// OverQuota names a subtree whose quota the entry exceeded or would have.
 	OverQuota string
+	// Replaced says that a backup has taken the place of every node and session.
+	Replaced bool
+	// Outbid is the epoch that must be passed before a backup can do so.
+	Outbid uint32
 }
 
 // An Event is one change to one node.
@@ -88,6 +92,8 @@ func (t *Tree) write(e *Entry) wire.Code {
 		return wire.OK
 	case wire.OpSetACL:
 		return t.setACL(&r)
+	case wire.OpRestore:
+		return t.replace(&r)
 	case wire.OpCloseSession:
 		t.endSession(t.sessions[e.Session])
 		return wire.OK

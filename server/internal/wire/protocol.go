@@ -41,6 +41,19 @@ const (
 	OpError Op = -1
 )
 
+// Conclave's own operations, far from any number that ZooKeeper uses.
+const (
+	// OpBackup has no body. Each of its many replies carries the zxid and a piece
+	// of a snapshot, and the last is empty.
+	OpBackup Op = 0x43420000 + iota
+	// OpRestore replaces the tree by the snapshot in the session's ephemeral nodes
+	// that begin with Path. BadVersion means to try again after an election.
+	OpRestore
+)
+
+// RestoreOverData, as the Type of an OpRestore, lets it replace a tree that is not empty.
+const RestoreOverData = 1
+
 // IsCreate reports whether op is one of the four creates.
 func (op Op) IsCreate() bool {
 	return op == OpCreate || op == OpCreate2 || op == OpCreateContainer || op == OpCreateTTL
@@ -49,7 +62,7 @@ func (op Op) IsCreate() bool {
 // IsWrite reports whether op goes through the log.
 func (op Op) IsWrite() bool {
 	switch op {
-	case OpDelete, OpSetData, OpSetACL, OpMulti, OpReconfig, OpCloseSession:
+	case OpDelete, OpSetData, OpSetACL, OpMulti, OpReconfig, OpCloseSession, OpRestore:
 		return true
 	}
 	return op.IsCreate()

@@ -65,7 +65,7 @@ func (d *Decoder) request(op Op, r *Request) (known bool) {
 		r.Path, r.ACL, r.Version = d.Text(), d.encodedACLs(), d.Int32()
 	case OpGetACL, OpSync, OpGetEphemerals, OpGetAllChildrenNumber:
 		r.Path = d.Text()
-	case OpCheckWatches, OpRemoveWatches, OpAddWatch:
+	case OpCheckWatches, OpRemoveWatches, OpAddWatch, OpRestore:
 		r.Path, r.Type = d.Text(), d.Int32()
 	case OpMulti, OpMultiRead:
 		r.Items = d.encodedItems(op)
@@ -81,7 +81,7 @@ func (d *Decoder) request(op Op, r *Request) (known bool) {
 		}
 	case OpReconfig:
 		r.Reconfig = &Reconfig{d.Text(), d.Text(), d.Text(), d.Int64()}
-	case OpPing, OpCloseSession, OpWhoAmI:
+	case OpPing, OpCloseSession, OpWhoAmI, OpBackup:
 	default:
 		return false
 	}
@@ -144,7 +144,7 @@ func (r *Request) AppendBody(b []byte) []byte {
 		b = AppendInt32(append(AppendText(b, r.Path), r.ACL...), r.Version)
 	case OpGetACL, OpSync, OpGetEphemerals, OpGetAllChildrenNumber:
 		b = AppendText(b, r.Path)
-	case OpCheckWatches, OpRemoveWatches, OpAddWatch:
+	case OpCheckWatches, OpRemoveWatches, OpAddWatch, OpRestore:
 		b = AppendInt32(AppendText(b, r.Path), r.Type)
 	case OpMulti, OpMultiRead:
 		b = append(b, r.Items...)

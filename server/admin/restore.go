@@ -1,0 +1,159 @@
+package admin
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+
+	"github.com/conclave-go/conclave/server/internal/storage"
+	"github.com/conclave-go/conclave/server/internal/tree"
+	"github.com/conclave-go/conclave/server/internal/vfs"
+	"github.com/conclave-go/conclave/server/internal/wire"
+	"github.com/conclave-go/conclave/server/internal/zab"
+)
+
+// ErrNotEmpty reports a restore to a server that has nodes which it would lose.
+var ErrNotEmpty = errors.New("the server already has nodes")
+
+const (
+	pieceBytes = 512 << 10
+	// maxRestoreBytes limits a restore to a running server, whose members hold the backup twice over.
+	maxRestoreBytes = 2 << 30
+)
+
+// RestoreDirectory makes a data directory of a backup. For an ensemble, make each member's from the
+// same file.
+func RestoreDirectory(ctx context.Context, file, dir string) (Summary, error) {
+	t, _, err := load(ctx, file)
+	if err != nil {
+		return Summary{}, fmt.Errorf("restore %s: %w", file, err)
+	}
+	summary := summarize(t)
+	t.Disown()
+	if err := createDirectory(dir, t, t.EpochToOutbid()); err != nil {
+		return Summary{}, fmt.Errorf("restore %s: %w", file, err)
+	}
+	return summary, nil
+}
+
+// Restore puts a backup in the place of the whole tree of a running server or ensemble, in one
+// step, and ends every session there. Unless replace is set, it refuses with [ErrNotEmpty] if that
+// would lose any node. The caller must be the super user, or else the only client and one with every
+// permission on every node.
+//
+// Zxids carry on a thousand epochs above the backup's, so fencing tokens stay above those given out
+// after it was made. Getting there may take an election.
+func Restore(ctx context.Context, file string, to Remote, replace bool) (Summary, error) {
+	t, size, err := load(ctx, file)
+	if err == nil && size > maxRestoreBytes {
+		err = fmt.Errorf("it has %d bytes, and the limit on a running server is %d: restore it to a directory", size, int64(maxRestoreBytes))
+	}
+	if err == nil {
+		err = upload(ctx, t, &to, replace)
+	}
+	if err != nil {
+		return Summary{}, fmt.Errorf("restore %s: %w", file, err)
+	}
+	return summarize(t), nil
+}
+
+func load(ctx context.Context, file string) (t *tree.Tree, size int64, err error) {
+	size, err = storage.ReadSnapshot(vfs.OS{}, file, func(_ zab.Zxid, state io.Reader) (err error) {
+		t, err = tree.Restore(untilDone{ctx, state})
+		return err
+	})
+	return t, size, err
+}
+
+func upload(ctx context.Context, t *tree.Tree, to *Remote, replace bool) error {
+	s := session{remote: to}
+	defer s.close()
+	if err := s.connect(ctx); err != nil {
+		return cmp.Or(context.Cause(ctx), err)
+	}
+	request := wire.Request{Op: wire.OpRestore, Path: fmt.Sprintf("/zookeeper/restore-%x-", uint64(s.id))}
+	if replace {
+		request.Type = wire.RestoreOverData
+	}
+	// With nothing staged, this only asks whether it would be allowed.
+	if code, err := s.call(request); err != nil {
+		return cmp.Or(context.Cause(ctx), err)
+	} else if code != wire.NoNode {
+		return restoreRefusal(code)
+	}
+	pieces := bufio.NewWriterSize(&stager{session: &s, prefix: request.Path}, pieceBytes)
+	_, err := t.Snapshot().WriteTo(pieces)
+	if err = cmp.Or(err, pieces.Flush()); err != nil {
+		return cmp.Or(context.Cause(ctx), err)
+	}
+	for {
+		switch code, err := s.call(request); {
+		case err != nil:
+			return fmt.Errorf("it may or may not have taken effect: %w", cmp.Or(context.Cause(ctx), err))
+		case code == wire.OK:
+			s.disconnect()
+			return nil
+		case code != wire.BadVersion:
+			return restoreRefusal(code)
+		}
+		if err := s.awaitElection(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+func (s *session) awaitElection(ctx context.Context) error {
+	_, _ = s.receive() // a member closes its connections when it loses its leader
+	pauses := backoff.NewExponentialBackOff(backoff.WithInitialInterval(20*time.Millisecond), backoff.WithMaxElapsedTime(patience))
+	return backoff.Retry(func() error {
+		err := s.connect(ctx)
+		if errors.Is(err, errSessionEnded) {
+			return backoff.Permanent(err)
+		}
+		return err
+	}, backoff.WithContext(pauses, ctx))
+}
+
+func restoreRefusal(code wire.Code) error {
+	switch code {
+	case wire.NoAuth:
+		return fmt.Errorf("%w: the server has other clients, or an ACL protects some node, so connect as the super user", ErrDenied)
+	case wire.NotEmpty:
+		return ErrNotEmpty
+	}
+	return refusal(code)
+}
+
+// stager puts what is written to it in a row of ephemeral nodes that nobody may read.
+type stager struct {
+	*session
+	prefix string
+	pieces int
+	done   int64
+}
+
+var nobody = wire.AppendACLs(nil, []wire.ACL{{Identity: wire.Identity{Scheme: tree.SchemeWorld, ID: "anyone"}}})
+
+func (s *stager) Write(b []byte) (int, error) {
+	for piece := range slices.Chunk(b, pieceBytes) {
+		s.pieces++
+		path := fmt.Sprintf("%s%06d", s.prefix, s.pieces)
+		code, err := s.call(wire.Request{Op: wire.OpCreate, Path: path, Data: piece, ACL: nobody, Mode: wire.ModeEphemeral})
+		if err != nil {
+			return 0, err
+		} else if code != wire.OK {
+			return 0, restoreRefusal(code)
+		}
+		if s.done += int64(len(piece)); s.remote.Progress != nil {
+			s.remote.Progress(s.done)
+		}
+	}
+	return len(b), nil
+}

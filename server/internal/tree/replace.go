@@ -1,0 +1,104 @@
+package tree
+
+import (
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/conclave-go/conclave/server/internal/wire"
+)
+
+// A restored tree carries on in an epoch more than restoreEpochGap after its own. Fencing tokens
+// then stay above those that its ensemble gave out after the backup, unless that had as many
+// elections since. Both constants are part of what a version 1 entry means.
+const (
+	restoreEpochGap = 1000
+	maxRestoreEpoch = 1 << 30
+)
+
+// EpochToOutbid returns the epoch that must be passed before the tree is put back in service.
+func (t *Tree) EpochToOutbid() uint32 { return uint32(t.zxid>>32) + restoreEpochGap }
+
+// Disown makes every session impossible to resume, in a tree that is to be put back in service.
+// They time out, with their nodes, as if their clients had died.
+func (t *Tree) Disown() {
+	for _, s := range t.sessions {
+		t.digest -= s.hash()
+		s.verifier, s.Generation, s.lastZxid = Verifier{}, 0, 0
+		t.digest += s.hash()
+	}
+}
+
+// HidesNothingFrom reports whether the caller may read every node, and every password hash in an ACL.
+func (t *Tree) HidesNothingFrom(c *Caller) bool {
+	isDigest := func(entry wire.ACL) bool { return entry.Scheme == SchemeDigest }
+	return !slices.ContainsFunc(t.acls.byID, func(a *ACL) bool {
+		return a != nil && (!a.Allows(c, wire.PermRead) || !a.Allows(c, wire.PermAdmin) && slices.ContainsFunc(a.entries, isDigest))
+	})
+}
+
+// mayReplace reports whether replacing the tree takes nothing from anybody else: the caller has the
+// only session, and every permission on every node but the exempt ones.
+func (t *Tree) mayReplace(c *Caller, exempt []fields) bool {
+	if c.Super || len(t.sessions) > 1 {
+		return c.Super
+	}
+	exemptRefs := map[uint32]int{}
+	for i := range exempt {
+		exemptRefs[exempt[i].acl]++
+	}
+	for _, a := range t.acls.byID {
+		for perm := wire.PermRead; a != nil && a.refs > exemptRefs[a.id] && perm <= wire.PermAdmin; perm <<= 1 {
+			if !a.Allows(c, perm) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// systemNodes counts the nodes below the root of a new tree.
+const systemNodes = 3
+
+// replace carries out wire.OpRestore. The backup has gone through the log as the data of the
+// session's ephemeral nodes, so no entry is large and a client that dies leaves nothing behind.
+func (t *Tree) replace(r *wire.Request) wire.Code {
+	x := &t.txn
+	paths := append(t.sessions[x.entry.Session].Ephemerals(r.Path), ConfigPath)
+	nodes, pieces := make([]fields, len(paths)), make([]io.Reader, len(paths))
+	for i, path := range paths {
+		t.find(path).record.unpack(&nodes[i])
+		pieces[i] = strings.NewReader(nodes[i].data)
+	}
+	staged := len(paths) - 1
+	switch {
+	case !t.mayReplace(&x.entry.Caller, nodes):
+		return wire.NoAuth
+	case r.Type != wire.RestoreOverData && t.root.dir.below.nodes > int64(systemNodes+staged):
+		return wire.NotEmpty
+	case staged == 0:
+		return wire.NoNode
+	}
+	restored, err := Restore(io.MultiReader(pieces[:staged]...))
+	if err != nil || restored.zxid < 0 || restored.zxid>>32 > maxRestoreEpoch {
+		return wire.BadArguments
+	}
+	if epoch := restored.EpochToOutbid(); t.zxid>>32 <= int64(epoch) {
+		x.result.Outbid = epoch
+		return wire.BadVersion
+	}
+
+	// The members are this ensemble's, whatever the backup's were.
+	config := nodes[staged]
+	config.acl = restored.acls.intern([]byte(t.acls.byID[config.acl].encoded)).id
+	n := restored.descend(ConfigPath)
+	var theirs fields
+	n.record.unpack(&theirs)
+	restored.rewrite(ConfigPath, n, &theirs, &config)
+
+	restored.Disown()
+	restored.zxid, restored.txn = t.zxid, t.txn
+	*t = *restored
+	x.result.Replaced = true
+	return wire.OK
+}
