@@ -32,6 +32,10 @@ func newRootCommand() *cobra.Command {
 	addGroup(root, "Server and tools",
 		newServeCommand(),
 		newStatusCommand(),
+		newMigrateCommand(),
+		newBackupCommand(),
+		newRestoreCommand(),
+		newVerifyCommand(),
 		newVersionCommand(),
 	)
 	return root
