@@ -26,6 +26,7 @@ func newRootCommand() *cobra.Command {
 	addGroup(root, "Recipes",
 		newLockCommand(),
 		newElectCommand(),
+		newQueueCommand(),
 		newConfigCommand(),
 	)
 	addGroup(root, "Nodes", append(nodeCommands(), newShellCommand())...)
