@@ -1,0 +1,148 @@
+package queue_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/conclave-go/conclave/internal/check"
+	"github.com/conclave-go/conclave/internal/testrig/backends"
+	"github.com/conclave-go/conclave/queue"
+	"github.com/conclave-go/conclave/recipes"
+)
+
+// These tests show the promise on each backend, in real time.
+
+func TestCutOffConsumerKnowsFirst(t *testing.T) {
+	everywhere(t, func(t *testing.T, b *backends.Backend) {
+		holder, rival, ctx := b.Connect(t, recipes.WithSessionTimeout(3*time.Second)), connect[int](t, b), t.Context()
+		put(t, rival, 1)
+		c := take(t, queue.New[int](holder.Client, path), 1)
+		holder.Partition()
+		next := take(t, rival, 1)
+		if c.Context().Err() == nil {
+			t.Fatal("the rival has the item while the old claim is live")
+		}
+		check.Ends(t, c.Context(), recipes.ErrHoldLost)
+		if next.Token() <= c.Token() || next.ID != c.ID || next.Attempts <= c.Attempts {
+			t.Errorf("%+v with token %d came after %+v with %d", next.Item, next.Token(), c.Item, c.Token())
+		}
+		check.Is(t, c.Ack(ctx), recipes.ErrHoldLost) // at once, though still cut off
+		holder.Heal()
+		check.Is(t, check.Err(holder.Commit(ctx, c.Guard())), recipes.ErrHoldLost)
+		check.OK(t, next.Ack(ctx))
+		drain(t, rival)
+	})
+}
+
+func TestLostRepliesNeitherDuplicateNorLose(t *testing.T) {
+	everywhere(t, func(t *testing.T, b *backends.Backend) {
+		client, ctx := b.Connect(t, recipes.WithSessionTimeout(time.Minute)), t.Context()
+		q, next := queue.New[string](client.Client, path), queue.New[string](client.Client, "/next")
+		losing := func(text string, call func() error) {
+			t.Helper()
+			dropped := client.DropNextReply(text)
+			check.OK(t, call())
+			check.Receive(t, dropped)
+		}
+		put(t, q, "first")
+		put(t, next, "already there")
+		losing("second", func() error { return q.Put(ctx, "second") })
+
+		var c *queue.Claim[string]
+		losing("first", func() (err error) { c, err = q.Take(ctx); return err })
+		equal(t, counts(t, q), queue.Stats{Ready: 1, Claimed: 1})
+		losing("first", func() error { return c.Nack(ctx, nil) })
+		c = take(t, q, "first")
+		equal(t, c.Attempts, 2)
+		losing("receipt", func() error { return c.Ack(ctx, recipes.Create("/receipt", nil, recipes.Persistent)) })
+		c = take(t, q, "second")
+		losing("result", func() error { return queue.AckAndPut(ctx, c, next, "result") })
+		drain(t, q)
+		drain(t, next, "already there", "result")
+		equal(t, counts(t, q), queue.Stats{})
+	})
+}
+
+func TestExpiredSessionsItemsComeBackInOrder(t *testing.T) {
+	everywhere(t, func(t *testing.T, b *backends.Backend) {
+		crashed, ctx := b.Connect(t), t.Context()
+		q, other := queue.New[int](crashed.Client, path), connect[int](t, b)
+		put(t, q, upTo(32)...)
+		claims := check.Must(q.TakeBatch(ctx, 30))(t)
+		crashed.Partition()
+		b.ExpireSession(t, crashed)
+		check.Eventually(t, "the claims are gone", func() bool { return counts(t, other) == queue.Stats{Ready: 32} })
+		equal(t, peeked(t, other, 40), fmt.Sprint(upTo(32)))
+		drain(t, other, upTo(32)...)
+
+		crashed.Heal()
+		check.Is(t, q.AckBatch(ctx, claims), recipes.ErrHoldLost)
+		put(t, q, 99)
+		drain(t, q, 99)
+		equal(t, len(check.Must(crashed.Children(ctx, path+"/consumers"))(t)), 4) // two for each live session
+	})
+}
+
+func TestItemThatKillsItsConsumersDies(t *testing.T) {
+	everywhere(t, func(t *testing.T, b *backends.Backend) {
+		q := connect[string](t, b) // allows five attempts, but those who took the item decide
+		put(t, q, "poison")
+		for range 2 {
+			client := b.Connect(t).Client
+			take(t, queue.New[string](client, path, queue.WithMaxAttempts(2)), "poison")
+			check.OK(t, client.Close())
+		}
+		drain(t, q)
+		equal(t, take(t, q.DeadLetters(), "poison").LastError, "the claim was lost")
+	})
+}
+
+func TestClaimDeletedByHand(t *testing.T) {
+	everywhere(t, func(t *testing.T, b *backends.Backend) {
+		operator, ctx := b.Connect(t), t.Context()
+		stuck, rival := connect[int](t, b), connect[int](t, b)
+		put(t, stuck, 1)
+		c := take(t, stuck, 1)
+		check.OK(t, operator.Delete(ctx, c.Guard().Path))
+		check.Ends(t, c.Context(), recipes.ErrHoldLost, recipes.ErrNotFound)
+		next := take(t, rival, 1) // without waiting for the holder
+		check.Is(t, c.Ack(ctx, recipes.Create("/shipped", nil, recipes.Persistent)), recipes.ErrHoldLost)
+		check.Is(t, check.Err(operator.Get(ctx, "/shipped")), recipes.ErrNotFound)
+
+		check.OK(t, operator.Delete(ctx, strings.TrimSuffix(next.Guard().Path, ".claim")))
+		check.Is(t, next.Nack(ctx, nil), recipes.ErrHoldLost)
+		check.Eventually(t, "the claim is gone", func() bool { return check.Err(operator.Commit(ctx, next.Guard())) != nil })
+		drain(t, rival)
+	})
+}
+
+func TestOtherNodesEditedByHand(t *testing.T) {
+	everywhere(t, func(t *testing.T, b *backends.Backend) {
+		operator, ctx := b.Connect(t).Client, t.Context()
+		q, rival := connect[string](t, b), connect[string](t, b)
+		put(t, q, "held")
+		held := take(t, q, "held")
+		check.OK(t, operator.Delete(ctx, nodeLike(t, operator, ".alive")))
+		drain(t, rival) // a live claim is not taken away
+		check.OK(t, held.Ack(ctx))
+
+		put(t, q, "deleted", "edited", "kept")
+		check.OK(t, operator.Delete(ctx, nodeLike(t, operator, "/i-")))
+		check.Must(operator.Set(ctx, nodeLike(t, operator, "/i-"), []byte("by hand")))(t)
+		drain(t, q, "by hand", "kept")
+
+		for _, name := range []string{"/items", "/.queue", "/consumers", "/taken", "/lanes", ""} {
+			check.OK(t, operator.DeleteAll(ctx, path+name))
+			put(t, q, "after "+name)
+			drain(t, q, "after "+name)
+		}
+
+		check.Must(operator.Set(ctx, path+"/.queue", []byte("conclave queue v2")))(t)
+		later := connect[string](t, b)
+		for _, err := range []error{later.Put(ctx, ""), check.Err(later.Take(ctx)), check.Err(later.Len(ctx)), check.Err(later.Peek(ctx))} {
+			check.Is(t, err, queue.ErrFormat)
+		}
+	})
+}
