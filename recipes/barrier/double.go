@@ -1,0 +1,191 @@
+package barrier
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/conclave-go/conclave/backend"
+	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/internal/line"
+	"github.com/conclave-go/conclave/recipes"
+)
+
+// MaxSize is the most participants in a round. Each hears of every arrival, so
+// a round's traffic grows steeply with its size.
+const MaxSize = 1000
+
+var (
+	// ErrMismatch means that earlier participants gave another size, or that the
+	// path holds something else.
+	ErrMismatch = errors.New("users of this path disagree about it")
+	// ErrDropped means that a participant's session ended, or its node was
+	// deleted, between Enter and Leave. The others may not have waited for it.
+	ErrDropped = errors.New("the participant was counted as done before it left")
+)
+
+// A Double is a barrier that participants enter together and leave together, in
+// rounds of a fixed size. Any more wait for the next round, in order of arrival.
+// It keeps no state of its own, so it is cheap to make and safe to share.
+type Double struct {
+	client *core.Client
+	dir    string
+	size   int
+}
+
+// NewDouble returns the double barrier at path, for rounds of size participants.
+func NewDouble(client *recipes.Client, path string, size int) *Double {
+	return &Double{client: (*core.Client)(client), dir: path, size: size}
+}
+
+// Do enters, calls work, and leaves, even if work fails or panics.
+func (d *Double) Do(ctx context.Context, work func(ctx context.Context) error) (err error) {
+	p, err := d.Enter(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, p.Leave(ctx)) }()
+	return work(ctx)
+}
+
+// A Participant is inside a double barrier until it calls Leave, and the rest of
+// its round waits for that. It is for one goroutine.
+type Participant struct {
+	client *core.Client
+	dir    string
+	size   int
+	id     string
+
+	session  *core.Session // the one that made node
+	node     string
+	arrivals int
+	round    round // the last one read
+	left     bool
+}
+
+// Enter waits until the caller is in a round that has fully arrived. If ctx ends
+// first, the caller stops counting; but if its round began at that moment, the
+// others take it for one that has come and gone.
+func (d *Double) Enter(ctx context.Context) (*Participant, error) {
+	if d.size < 1 || d.size > MaxSize {
+		return nil, core.Named("enter", d.dir, fmt.Errorf("%w: the size %d is not from 1 to %d", backend.ErrInvalid, d.size, MaxSize))
+	} else if err := line.CheckDir(d.dir); err != nil {
+		return nil, core.Named("enter", d.dir, err)
+	}
+	p := &Participant{client: d.client, dir: d.dir, size: d.size, id: rand.Text()}
+	if err := until(ctx, d.client, p.tryEnter); err != nil {
+		if p.node != "" {
+			p.session.Remove(ctx, backend.Delete(p.node))
+		}
+		return nil, core.Named("enter", d.dir, err)
+	}
+	return p, nil
+}
+
+func (p *Participant) tryEnter(ctx context.Context, s *core.Session, t *core.Trigger) (bool, error) {
+	if p.session != s {
+		if err := p.arrive(ctx, s); err != nil {
+			return false, err
+		}
+	}
+	now, err := p.look(ctx, s, t)
+	if err != nil {
+		return false, err
+	}
+	place := slices.IndexFunc(now.arrivals, func(a arrival) bool { return a.id == p.id })
+	switch {
+	case !now.has(p.node): // deleted by hand; arriving fires the trigger
+		return false, p.arrive(ctx, s)
+	case slices.ContainsFunc(now.arrivals[:place], func(a arrival) bool { return a.size != p.size }):
+		return false, fmt.Errorf("%w: an earlier participant gave another size than %d", ErrMismatch, p.size)
+	case now.round.includes(p.id):
+		return true, nil
+	case now.round.name != "":
+		_, err := p.endIfDone(ctx, s, now)
+		return false, err
+	}
+	if first := now.firstArrivals(p.size); len(first) == p.size && first[p.size-1].id == p.id {
+		return false, p.begin(ctx, s, first)
+	}
+	return false, nil
+}
+
+// arrive keeps the participant's ID, so that a node which outlives an earlier
+// session does not count twice, and a round that began meanwhile still has it.
+func (p *Participant) arrive(ctx context.Context, s *core.Session) error {
+	p.arrivals++
+	node, err := s.AppendUnique(ctx, core.Join(p.dir, arrivalPrefix(p.size, p.id, p.arrivals)), nil)
+	if err == nil {
+		p.session, p.node = s, node
+	}
+	return err
+}
+
+// begin records a round, which only its last arrival does. The listing may be
+// out of date by then. But if another round has taken any of these arrivals it
+// took the first too, and cannot have ended while that one is still there.
+func (p *Participant) begin(ctx context.Context, s *core.Session, members []arrival) error {
+	_, err := s.Commit(ctx,
+		backend.Check(members[0].path),
+		backend.Check(p.node),
+		backend.Create(core.Join(p.dir, busyName), nil, backend.Persistent),
+		backend.Create(core.Join(p.dir, roundPrefix+rand.Text()), encodeRound(members), backend.Persistent))
+	return unlessOvertaken(err)
+}
+
+// endIfDone clears the round once none of its members is left.
+func (p *Participant) endIfDone(ctx context.Context, s *core.Session, now listing) (done bool, _ error) {
+	if slices.ContainsFunc(now.arrivals, func(a arrival) bool { return now.round.includes(a.id) }) {
+		return false, nil
+	}
+	_, err := s.Commit(ctx, backend.Delete(core.Join(p.dir, now.round.name)), backend.Delete(core.Join(p.dir, busyName)))
+	err = unlessOvertaken(err)
+	return err == nil, err
+}
+
+// unlessOvertaken drops a refusal that means the directory has changed, which
+// fires the trigger.
+func unlessOvertaken(err error) error {
+	if errors.Is(err, backend.ErrNotFound) || errors.Is(err, backend.ErrExists) {
+		return nil
+	}
+	return err
+}
+
+// Leave marks the participant as done, and waits until all of its round are. If
+// ctx ends first it is done all the same. Having waited, it fails with
+// [ErrDropped] if it was counted as done too soon. A second call does nothing.
+func (p *Participant) Leave(ctx context.Context) error {
+	if p.left {
+		return nil
+	}
+	p.left = true
+	own, looked, dropped := p.round.name, false, false
+	err := until(ctx, p.client, func(ctx context.Context, s *core.Session, t *core.Trigger) (bool, error) {
+		now, err := p.look(ctx, s, t)
+		if err != nil {
+			return false, err
+		}
+		if !looked {
+			looked, dropped = true, !now.has(p.node) || now.round.name != own
+		}
+		for _, a := range now.arrivals {
+			if a.id == p.id {
+				_, err := s.Commit(ctx, backend.Delete(a.path))
+				return false, unlessOvertaken(err)
+			}
+		}
+		if now.round.name != own {
+			return true, nil
+		}
+		return p.endIfDone(ctx, s, now)
+	})
+	if err != nil {
+		p.session.CommitLater(backend.Delete(p.node))
+	} else if dropped {
+		err = ErrDropped
+	}
+	return core.Named("leave", p.dir, err)
+}

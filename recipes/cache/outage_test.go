@@ -1,0 +1,62 @@
+package cache_test
+
+import (
+	"iter"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/conclave-go/conclave/backend"
+	"github.com/conclave-go/conclave/internal/check"
+	"github.com/conclave-go/conclave/recipes"
+	"github.com/conclave-go/conclave/recipes/cache"
+	"github.com/conclave-go/conclave/recipes/recipestest"
+)
+
+func TestOutageAndWipe(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client := recipestest.NewClient(t)
+		put(t, client.Client, "/d/old", "1")
+		c := start(t, client.Client, "/d")
+		next, stop := iter.Pull2(c.Watch(t.Context()))
+		defer stop()
+		expect := func(stale bool) {
+			t.Helper()
+			now, err, _ := next()
+			if _, kept := now.Get("/d/old"); err != nil || now.Stale() != stale || !kept {
+				t.Fatalf("stale %v, kept %v, error %v", now.Stale(), kept, err)
+			}
+		}
+		expect(false)
+		client.Server.Stop()
+		expect(true)
+		time.Sleep(time.Minute)
+		client.Server.Start()
+		expect(false)
+
+		client.Server.Wipe()
+		put(t, client.Server.Connect().Client, "/d/new", "2")
+		reaches(t, c, contents{"/d/new": "2"})
+	})
+}
+
+func TestCarriesOnAfterARefusal(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client := recipestest.NewClient(t)
+		put(t, client.Client, "/d/a", "1")
+		c := start(t, client.Client, "/d", cache.WithMaxNodes(3))
+		put(t, client.Client, "/d/b/c", "2")
+		check.Eventually(t, "it is over its limit", func() bool { return c.Snapshot().Stale() })
+		check.OK(t, client.DeleteAll(t.Context(), "/d/b"))
+		reaches(t, c, contents{"/d/a": "1"})
+
+		private := recipes.WithDefaultACL(check.Must(backend.ParseACL("auth::cdrwa"))(t)...)
+		owner := client.Server.Connect(recipes.WithCredentials("ann", "pw"), private)
+		put(t, owner.Client, "/d/secret", "3")
+		synctest.Wait()
+		reaches(t, c, contents{"/d/a": "1"})
+		check.OK(t, owner.Delete(t.Context(), "/d/secret"))
+		put(t, client.Client, "/d/secret", "open")
+		reaches(t, c, contents{"/d/a": "1", "/d/secret": "open"})
+	})
+}

@@ -1,0 +1,184 @@
+// Package group tells which processes belong to a group, who joins and leaves,
+// and which is the oldest: the master.
+//
+// A member stays through outages, expired sessions and wiped servers, until it
+// leaves, its client closes, or a session timeout after it dies. One whose
+// session expired leaves and joins again, as the youngest. Observers always
+// reach the latest membership, and then agree on the master.
+//
+// They may miss a member that comes and goes quickly. And the master is not
+// exclusive: one that is cut off may think it is still master after the others
+// have moved on. Where two would do harm, use package election.
+//
+// The layout is that of Curator's GroupMember.
+package group
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"iter"
+	"slices"
+
+	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/recipes"
+	"github.com/conclave-go/conclave/recipes/cache"
+	"github.com/conclave-go/conclave/recipes/presence"
+)
+
+// ErrNoMaster means that the group has no members.
+var ErrNoMaster = errors.New("no master")
+
+// A Group is the members at one path. It keeps no state of its own, so it is
+// cheap to make and safe to share.
+type Group struct {
+	client *recipes.Client
+	path   string
+}
+
+// New returns the group at path.
+func New(client *recipes.Client, path string) *Group { return &Group{client: client, path: path} }
+
+// A Member is a process in the group.
+type Member struct {
+	ID string
+	// Data is what it joined with or last set. Do not modify it.
+	Data []byte
+	// Since places its joining in the cluster's history: older is less.
+	Since int64
+}
+
+// A Membership keeps a process in its group. It is safe for concurrent use.
+type Membership struct {
+	node *presence.Node
+}
+
+// Join adds a member, and returns once that is stored. The context bounds only
+// the wait. If the ID is in use, Join waits for it as [presence.Keep] does.
+func (g *Group) Join(ctx context.Context, id string, data []byte) (*Membership, error) {
+	if err := core.CheckName("the member's ID", id); err != nil {
+		return nil, core.Named("join", g.path, err)
+	}
+	node, err := presence.Keep(ctx, g.client, core.Join(g.path, id), data)
+	if err != nil {
+		return nil, err
+	}
+	return &Membership{node: node}, nil
+}
+
+// Set replaces the member's data, as [presence.Node.Set] does. It keeps its age.
+func (m *Membership) Set(ctx context.Context, data []byte) error { return m.node.Set(ctx, data) }
+
+// Leave removes the member, in the background if ctx ends first.
+func (m *Membership) Leave(ctx context.Context) error { return m.node.Remove(ctx) }
+
+// Members returns the members, oldest first.
+func (g *Group) Members(ctx context.Context) ([]Member, error) {
+	children, err := (*core.Client)(g.client).Nodes().ReadDir(ctx, g.path)
+	if err != nil {
+		return nil, err
+	}
+	return membersOf(func(yield func(string, recipes.Node) bool) {
+		for _, child := range children {
+			if !yield(child.Name, child.Node) {
+				return
+			}
+		}
+	}), nil
+}
+
+// membersOf takes only ephemeral nodes: a stray persistent one would be master for good.
+func membersOf(nodes iter.Seq2[string, recipes.Node]) (members []Member) {
+	for id, node := range nodes {
+		if node.Owner != 0 {
+			members = append(members, Member{ID: id, Data: node.Data, Since: node.Created})
+		}
+	}
+	slices.SortFunc(members, func(a, b Member) int { return cmp.Or(cmp.Compare(a.Since, b.Since), cmp.Compare(a.ID, b.ID)) })
+	return members
+}
+
+// Master returns the oldest member, or fails with [ErrNoMaster].
+func (g *Group) Master(ctx context.Context) (Member, error) {
+	members, err := g.Members(ctx)
+	if err != nil || len(members) == 0 {
+		return Member{}, core.Named("group", g.path, cmp.Or(err, ErrNoMaster))
+	}
+	return members[0], nil
+}
+
+// A View is the group at one moment, and how it differs from the view before.
+// Each list is oldest first. Do not modify them.
+type View struct {
+	Members []Member
+	// A member that left and joined again is in both Left and Joined. In the
+	// first view, all have joined.
+	Joined, Left []Member
+	// Updated are those whose data changed.
+	Updated []Member
+	// Stale means that the service is out of reach, so these are only the last
+	// members known. A master should stand down.
+	Stale bool
+}
+
+// Master returns the oldest member, and whether there is one.
+func (v View) Master() (Member, bool) {
+	if len(v.Members) == 0 {
+		return Member{}, false
+	}
+	return v.Members[0], true
+}
+
+// Watch yields the group, and again whenever it has changed or has become stale
+// or fresh, without joining. It lasts and ends as [recipes.Client.Watch] does.
+func (g *Group) Watch(ctx context.Context) iter.Seq2[View, error] {
+	return func(yield func(View, error) bool) {
+		nodes, err := cache.Start(g.client, g.path, cache.WithMaxDepth(1))
+		if err != nil {
+			yield(View{}, err)
+			return
+		}
+		defer nodes.Close()
+		var last View
+		first := true
+		for snapshot, err := range nodes.Watch(ctx) {
+			if err != nil {
+				yield(View{}, err)
+				return
+			}
+			view := viewOf(last.Members, membersOf(snapshot.Children(g.path)))
+			view.Stale = snapshot.Stale()
+			changed := first || view.Stale != last.Stale || len(view.Joined)+len(view.Left)+len(view.Updated) > 0
+			if first, last = false, view; changed && !yield(view, nil) {
+				return
+			}
+		}
+	}
+}
+
+func viewOf(before, now []Member) View {
+	type stay struct {
+		id    string
+		since int64
+	}
+	former := make(map[stay][]byte, len(before))
+	for _, m := range before {
+		former[stay{m.ID, m.Since}] = m.Data
+	}
+	view := View{Members: now}
+	for _, m := range now {
+		if data, stayed := former[stay{m.ID, m.Since}]; !stayed {
+			view.Joined = append(view.Joined, m)
+		} else if !bytes.Equal(data, m.Data) {
+			view.Updated = append(view.Updated, m)
+		}
+		delete(former, stay{m.ID, m.Since})
+	}
+	for _, m := range before {
+		if _, left := former[stay{m.ID, m.Since}]; left {
+			view.Left = append(view.Left, m)
+		}
+	}
+	return view
+}
