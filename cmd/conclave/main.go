@@ -27,7 +27,9 @@ func newRootCommand() *cobra.Command {
 		newLockCommand(),
 		newElectCommand(),
 		newQueueCommand(),
+		newIDCommand(),
 		newConfigCommand(),
+		newServiceCommand(),
 	)
 	addGroup(root, "Nodes", append(nodeCommands(), newShellCommand())...)
 	addGroup(root, "Server and tools",

@@ -25,8 +25,12 @@ type process struct {
 
 func (c cli) spawn(args ...string) process {
 	c.t.Helper()
-	cmd := exec.Command(testrig.Binary(c.t), slices.Concat([]string{"--url=" + c.url}, args)...)
-	run := &call{t: c.t, args: args, done: make(chan struct{})}
+	return c.launch(exec.Command(testrig.Binary(c.t), slices.Concat([]string{"--url=" + c.url}, args)...))
+}
+
+func (c cli) launch(cmd *exec.Cmd) process {
+	c.t.Helper()
+	run := &call{t: c.t, args: cmd.Args[1:], done: make(chan struct{})}
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(c.stdin), &run.stdout, &run.stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // away from the terminal of whoever runs the tests
 	check.OK(c.t, cmd.Start())
