@@ -1,0 +1,4 @@
+// Package soak has only tests. They run the recipes on clusters of three while
+// members and networks fail, and check the promise that a holder knows first.
+// docs/testing.md has the method and the commands.
+package soak

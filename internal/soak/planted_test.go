@@ -1,0 +1,150 @@
+package soak
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/conclave-go/conclave/backend"
+)
+
+type (
+	commitFunc = func(context.Context, []backend.Op) ([]backend.Result, error)
+	session    = backend.Session
+)
+
+// A bug is planted in the ZooKeeper driver, under a scheme of its own.
+type bug struct {
+	name, complaint string
+	round           round
+
+	proofError time.Duration // in sessions of ten seconds
+	edit       func([]backend.Op) []backend.Op
+	wrap       func(commitFunc) commitFunc
+	created    func(int64) int64
+	list       func([]backend.Entry) []backend.Entry
+}
+
+var bugs = []bug{
+	{name: "a proof lasts too long", complaint: "overlap: client", round: round{blackHole, true}, proofError: 6 * time.Second},
+	{name: "a proof is too short", complaint: "needless loss", round: round{blackHole, false}, proofError: -4 * time.Second},
+	{name: "a semaphore misses a holder", complaint: "semaphore-2 while", round: round{blackHole, false},
+		list: func(entries []backend.Entry) []backend.Entry {
+			if len(entries) > permits && strings.Contains(entries[0].Name, "-n2-") {
+				return entries[1:]
+			}
+			return entries
+		}},
+	{name: "tokens come round again", complaint: "token out of order", round: round{blackHole, false},
+		created: func(zxid int64) int64 { return zxid%16 + 1 }},
+	{name: "guards are ignored", complaint: "stale write", round: round{blackHole, true},
+		edit: func(ops []backend.Op) []backend.Op {
+			return slices.DeleteFunc(ops, func(op backend.Op) bool { return op.Guard })
+		}},
+	{name: "versions are ignored", complaint: "ID twice", round: round{blackHole, false},
+		edit: func(ops []backend.Op) []backend.Op {
+			for i, op := range ops {
+				ops[i].Conditional = op.Conditional && !strings.HasPrefix(op.Path, workDir+"/blocks")
+			}
+			return ops
+		}},
+	{name: "a put is acknowledged and dropped", complaint: "item lost", round: round{blackHole, false},
+		wrap: func(commit commitFunc) commitFunc {
+			return func(ctx context.Context, ops []backend.Op) ([]backend.Result, error) {
+				last := ops[len(ops)-1]
+				if !strings.HasPrefix(last.Path, queuePath+"/items/") || !strings.HasSuffix(string(last.Data), "1.3") {
+					return commit(ctx, ops)
+				}
+				results, err := commit(ctx, ops[:len(ops)-1])
+				return append(results, backend.Result{Path: last.Path}), err
+			}
+		}},
+	{name: "a commit is repeated", complaint: "item repeated", round: round{blackHole, false},
+		wrap: func(commit commitFunc) commitFunc {
+			return func(ctx context.Context, ops []backend.Op) ([]backend.Result, error) {
+				results, err := commit(ctx, ops)
+				if last := ops[len(ops)-1:]; err == nil && strings.HasPrefix(last[0].Path, queuePath+"/items/") && last[0].Mode.IsSequential() {
+					_, err = commit(ctx, last)
+				}
+				return results, err
+			}
+		}},
+}
+
+func schemeOf(index int) string { return fmt.Sprint("planted", index) }
+
+func init() {
+	for i, b := range bugs {
+		backend.Register(schemeOf(i), func(ctx context.Context, cfg backend.Config) (backend.Service, error) {
+			cfg.Scheme = "zk"
+			service, err := backend.New(ctx, cfg)
+			return buggyService{service, b}, err
+		})
+	}
+}
+
+func TestPlantedBugsAreCaught(t *testing.T) {
+	t.Parallel()
+	for i, b := range bugs {
+		t.Run(b.name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				violations, _ := execute(t, inMemory(t), plan{
+					timeout: 10 * time.Second, clients: 6, steady: 8, busy: 2, rounds: slices.Repeat([]round{b.round}, 2), scheme: schemeOf(i),
+				})
+				if !slices.ContainsFunc(violations, func(v string) bool { return strings.Contains(v, b.complaint) }) {
+					t.Errorf("no complaint of %q among:\n%s", b.complaint, strings.Join(violations, "\n"))
+				}
+			})
+		})
+	}
+}
+
+type buggyService struct {
+	backend.Service
+	bug bug
+}
+
+func (s buggyService) Open(ctx context.Context, onState func(backend.State)) (session, error) {
+	good, err := s.Service.Open(ctx, onState)
+	return buggySession{good, s.bug}, err
+}
+
+type buggySession struct {
+	session
+	bug bug
+}
+
+func (s buggySession) Prove(ctx context.Context) (time.Time, error) {
+	until, err := s.session.Prove(ctx)
+	return until.Add(s.bug.proofError), err
+}
+
+func (s buggySession) Commit(ctx context.Context, ops []backend.Op) ([]backend.Result, error) {
+	if s.bug.edit != nil {
+		ops = s.bug.edit(slices.Clone(ops))
+	}
+	if s.bug.wrap != nil {
+		return s.bug.wrap(s.session.Commit)(ctx, ops)
+	}
+	return s.session.Commit(ctx, ops)
+}
+
+func (s buggySession) Get(ctx context.Context, path string, watch *backend.Watch) (backend.Node, error) {
+	node, err := s.session.Get(ctx, path, watch)
+	if s.bug.created != nil && node.Owner != 0 {
+		node.Created = s.bug.created(node.Created)
+	}
+	return node, err
+}
+
+func (s buggySession) List(ctx context.Context, dir string, watch *backend.Watch) ([]backend.Entry, error) {
+	entries, err := s.session.List(ctx, dir, watch)
+	if s.bug.list != nil {
+		entries = s.bug.list(entries)
+	}
+	return entries, err
+}

@@ -1,0 +1,105 @@
+package soak
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/conclave-go/conclave/internal/check"
+	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/queue"
+	"github.com/conclave-go/conclave/recipes"
+)
+
+const (
+	queuePath = workDir + "/queue"
+	// doneDir gets an entry for an item in the commit that acknowledges it.
+	doneDir = workDir + "/done"
+)
+
+// items is the record of a queue's work.
+type items struct {
+	mu     sync.Mutex
+	claims map[string]*resource
+	put    []string
+}
+
+func (it *items) resource(value string) *resource {
+	it.mu.Lock()
+	defer it.mu.Unlock()
+	if it.claims[value] == nil {
+		it.claims[value] = &resource{name: "item " + value, permits: 1}
+	}
+	return it.claims[value]
+}
+
+// startQueue gives each client a producer, a steady consumer and a busy one.
+func (r *run) startQueue() (audit func()) {
+	record := &items{claims: make(map[string]*resource)}
+	for i, c := range r.clients {
+		q, count := queue.New[string](c.Client, queuePath, queue.WithMaxAttempts(0)), 0
+		r.work(func() {
+			count++
+			value := fmt.Sprintf("%d.%d", i, count)
+			// A put outlives the run, so that its outcome is always known.
+			if !r.failed(c, q.Put(r.t.Context(), value)) {
+				record.mu.Lock()
+				record.put = append(record.put, value)
+				record.mu.Unlock()
+			}
+			core.Sleep(r.working, r.timeout/4)
+		})
+		r.work(func() { r.consume(c, q, record, true) })
+		r.work(func() { r.consume(c, q, record, false) })
+	}
+	return func() { r.auditQueue(record.put) }
+}
+
+func (r *run) consume(c *client, q *queue.Queue[string], record *items, steady bool) {
+	claim, err := q.Take(r.working)
+	if r.failed(c, err) {
+		return
+	}
+	r.hold(&grant{holder: claim, client: c, resource: record.resource(claim.Value)}, steady, func() {})
+	if err := acknowledge(r.t.Context(), claim); !errors.Is(err, recipes.ErrHoldLost) {
+		r.failed(c, err)
+	}
+}
+
+func acknowledge(ctx context.Context, claim *queue.Claim[string]) error {
+	return claim.Ack(ctx, recipes.Create(doneDir+"/"+claim.Value+"-", nil, recipes.PersistentSequential))
+}
+
+// auditQueue drains the queue, and requires that each item was done once.
+func (r *run) auditQueue(put []string) {
+	ctx, c := r.t.Context(), r.clients[0]
+	q := queue.New[string](c.Client, queuePath, queue.WithMaxAttempts(0))
+	r.await("the queue is empty", func() bool {
+		for {
+			claim, err := q.TryTake(ctx)
+			if err != nil || acknowledge(ctx, claim) != nil {
+				break
+			}
+		}
+		check.OK(r.t, c.Sync(ctx))
+		stats := check.Must(q.Stats(ctx))(r.t)
+		return stats.Len()+stats.Claimed == 0
+	})
+	done := make(map[string]int)
+	for _, name := range check.Must(c.Children(ctx, doneDir))(r.t) {
+		value, _, _ := strings.Cut(name, "-")
+		done[value]++
+	}
+	for _, value := range put {
+		switch done[value] {
+		case 0:
+			r.ledger.violate("item lost: %s was put and never done", value)
+		case 1:
+		default:
+			r.ledger.violate("item repeated: %s was done %d times", value, done[value])
+		}
+	}
+	r.report.items = len(put)
+}

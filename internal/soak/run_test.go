@@ -1,0 +1,248 @@
+package soak
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/conclave-go/conclave/internal/check"
+	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/internal/faultnet"
+	"github.com/conclave-go/conclave/recipes"
+)
+
+// patience bounds a recovery.
+const patience = 2 * time.Minute
+
+// clock is how times are shown.
+const clock = "15:04:05.000"
+
+// A plan is the size of a run.
+type plan struct {
+	timeout time.Duration
+	// clients is a multiple of six: half keep to one member each, so that some
+	// stay with a member that is cut off, and half may use any.
+	clients int
+	// steady resources are held from one round to the next. Busy ones change
+	// hands all the time.
+	steady, busy int
+	rounds       []round
+	// timeouts is how many holds must time out. The rounds repeat until they have.
+	timeouts int
+	// scheme replaces the cluster's in the clients' URLs.
+	scheme string
+}
+
+// A run is one workload on one cluster.
+type run struct {
+	plan
+	t       *testing.T
+	cluster *cluster
+	random  *rand.Rand // for the goroutine that plays the rounds
+	clients []*client
+	ledger  ledger
+	serving [clusterSize]timeline
+	report  report
+
+	steadyResources []*resource
+	working         context.Context
+	workers         sync.WaitGroup
+
+	mu        sync.Mutex
+	roundOver chan struct{}
+	playing   bool
+}
+
+type client struct {
+	*recipes.Client
+	name    string
+	members []int
+	network *faultnet.Network
+	cutOff  timeline
+}
+
+// execute plays the plan, and returns what it found wrong.
+func execute(t *testing.T, c *cluster, p plan) (violations []string, _ *report) {
+	seed := cmp.Or(*seedFlag, rand.Uint64())
+	t.Logf("-soak.seed=%d", seed)
+	r := &run{plan: p, t: t, cluster: c, random: rand.New(rand.NewPCG(seed, 0)), roundOver: make(chan struct{})}
+	for i := range clusterSize {
+		defer r.background(func(ctx context.Context) { r.witness(ctx, i) })()
+	}
+	for i := range p.clients {
+		r.connect(i)
+	}
+
+	var stop context.CancelFunc
+	r.working, stop = context.WithCancel(t.Context())
+	defer stop()
+	audits := []func(){r.startLocks(), r.startQueue(), r.startIDs()}
+	r.playRounds()
+	stop()
+	r.workers.Wait()
+	for _, audit := range audits {
+		audit()
+	}
+	r.summarise()
+	return r.ledger.violations, &r.report
+}
+
+// background runs a task until the function that it returns is called.
+func (r *run) background(task func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(r.t.Context())
+	var running sync.WaitGroup
+	running.Go(func() { task(ctx) })
+	return func() {
+		cancel()
+		running.Wait()
+	}
+}
+
+func (r *run) url(scheme string, members []int) string {
+	var hosts []string
+	for _, m := range members {
+		hosts = append(hosts, r.cluster.members[m].Addr())
+	}
+	return fmt.Sprintf("%s://%s/soak?session=%v", scheme, strings.Join(hosts, ","), r.timeout)
+}
+
+func (r *run) connect(index int) {
+	c := &client{name: fmt.Sprintf("client %d", index), members: []int{0, 1, 2}, network: faultnet.New(r.cluster.dial)}
+	r.t.Cleanup(c.network.Close)
+	if index%2 == 0 {
+		c.members = []int{index / 2 % clusterSize}
+		c.name += fmt.Sprintf(" (only on member %d)", c.members[0])
+	}
+	options := []recipes.Option{recipes.WithDialer(c.network.Dial), recipes.WithConnectTimeout(patience)}
+	if *debugFlag {
+		log := slog.New(slog.NewTextHandler(r.t.Output(), &slog.HandlerOptions{Level: slog.LevelDebug}))
+		options = append(options, recipes.WithLogger(log.With("client", index)))
+	}
+	c.Client = check.Must(recipes.Connect(r.t.Context(), r.url(cmp.Or(r.scheme, r.cluster.scheme), c.members), options...))(r.t)
+	r.t.Cleanup(func() {
+		check.OK(r.t, c.Close())
+		r.workers.Wait() // in case the test has failed halfway
+	})
+	r.clients = append(r.clients, c)
+}
+
+// work calls step until the run ends.
+func (r *run) work(step func()) {
+	r.workers.Go(func() {
+		for r.working.Err() == nil {
+			step()
+		}
+	})
+}
+
+// failed reports whether err is not nil. The recipes outlast any outage, so
+// until the run ends that is a violation.
+func (r *run) failed(c *client, err error) bool {
+	if err != nil && r.working.Err() == nil {
+		r.ledger.violate("error: %s: %v", c.name, err)
+		core.Sleep(r.working, r.timeout)
+	}
+	return err != nil
+}
+
+func (r *run) playRounds() {
+	for played := 0; r.await("every steady resource is held", r.allHeld); played++ {
+		timeouts, violations := r.ledger.counts()
+		if violations > 0 || played%len(r.rounds) == 0 && played > 0 && timeouts >= r.timeouts {
+			return
+		}
+		if played == maxRepeats*len(r.rounds) {
+			r.ledger.violate("only %d holds timed out in %d rounds", timeouts, played)
+			return
+		}
+		r.play(r.rounds[played%len(r.rounds)])
+	}
+}
+
+const maxRepeats = 20
+
+func (r *run) play(this round) {
+	ctx := r.t.Context()
+	core.Sleep(ctx, r.upTo(r.timeout/4)) // so that faults meet every phase of the proofs
+	held, began := r.steadyHolds(), time.Now()
+	before, _ := r.ledger.counts()
+	r.t.Logf("%s %v", began.Format(clock), this)
+
+	r.setPlaying(true)
+	end := this.start(r, this.long)
+	if this.long {
+		core.Sleep(ctx, r.timeout*3/2)
+	} else {
+		core.Sleep(ctx, r.timeout/5+r.upTo(r.timeout/10))
+	}
+	end()
+	ended := time.Now()
+	r.await("every member serves", func() bool {
+		return r.serving[0].reaches(ended) && r.serving[1].reaches(ended) && r.serving[2].reaches(ended)
+	})
+	for _, c := range r.clients {
+		bounded, cancel := context.WithTimeout(ctx, patience)
+		r.failed(c, c.Sync(bounded))
+		cancel()
+	}
+	// What was proved before the fault must run out, or a hold would be kept
+	// for no merit of the reconnection.
+	core.Sleep(ctx, time.Until(began.Add(r.timeout)))
+
+	after, _ := r.ledger.counts()
+	r.tally(this, held, began, after-before)
+	r.setPlaying(false)
+	core.Sleep(ctx, r.timeout/20)
+}
+
+func (r *run) upTo(limit time.Duration) time.Duration {
+	return time.Duration(r.random.Int64N(int64(limit)))
+}
+
+// currentRound returns what is closed at the end of this round, or of the next.
+func (r *run) currentRound() (over <-chan struct{}, playing bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.roundOver, r.playing
+}
+
+func (r *run) setPlaying(playing bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.playing = playing; !playing {
+		close(r.roundOver)
+		r.roundOver = make(chan struct{})
+	}
+}
+
+func (r *run) await(what string, condition func() bool) bool {
+	for began := time.Now(); !condition(); core.Sleep(r.t.Context(), r.timeout/100) {
+		if time.Since(began) > patience {
+			r.ledger.violate("no progress: waited %v until %s", patience, what)
+			return false
+		}
+	}
+	return true
+}
+
+func (r *run) allHeld() bool {
+	for _, res := range r.steadyResources {
+		if len(r.ledger.holding(res)) < res.permits {
+			return false
+		}
+	}
+	return true
+}
+
+func (r *run) steadyHolds() (held []*grant) {
+	for _, res := range r.steadyResources {
+		held = append(held, r.ledger.holding(res)...)
+	}
+	return held
+}

@@ -1,0 +1,104 @@
+package soak
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/conclave-go/conclave/backend"
+	"github.com/conclave-go/conclave/internal/check"
+	"github.com/conclave-go/conclave/internal/core"
+)
+
+// A timeline is a set of spans of time, added in order.
+type timeline struct {
+	mu    sync.Mutex
+	spans []span
+}
+
+type span struct{ from, to time.Time }
+
+func (l *timeline) add(from, to time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.spans = append(l.spans, span{from, to})
+}
+
+func (l *timeline) covers(at time.Time) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	i, _ := slices.BinarySearchFunc(l.spans, at, func(s span, at time.Time) int { return s.to.Compare(at) })
+	return i < len(l.spans) && !l.spans[i].from.After(at)
+}
+
+func (l *timeline) reaches(at time.Time) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.spans) > 0 && l.spans[len(l.spans)-1].to.After(at)
+}
+
+// witness records when a member can reach a quorum. An outage lasts as long as
+// the service takes to recover, and a starved machine is one too, so it has to
+// be measured. After any failure the witness starts a new session: a driver
+// that is slow to reconnect must not lengthen the outage that excuses it.
+func (r *run) witness(ctx context.Context, index int) {
+	cfg := check.Must(backend.ParseURL(r.url(r.cluster.scheme, []int{index})))(r.t)
+	cfg.Dial = r.cluster.dial
+	service := check.Must(backend.New(ctx, cfg))(r.t)
+	defer service.Close()
+	var closing sync.WaitGroup
+	defer closing.Wait()
+	var session backend.Session
+	discard := func() {
+		if old := session; old != nil {
+			closing.Go(func() { _ = old.Close() })
+		}
+		session = nil
+	}
+	defer discard()
+
+	interval := r.timeout / 40
+	for ctx.Err() == nil {
+		began := time.Now()
+		attempt, cancel := context.WithTimeout(ctx, 4*interval)
+		var err error
+		if session == nil {
+			session, err = service.Open(attempt, func(backend.State) {})
+		} else {
+			err = session.Sync(attempt)
+		}
+		if cancel(); err != nil {
+			discard()
+		} else {
+			r.serving[index].add(time.Now().Add(-interval*5/4), time.Now())
+		}
+		core.Sleep(ctx, time.Until(began.Add(interval)))
+	}
+}
+
+// outage is how much of a span the client had no way to a quorum.
+func (r *run) outage(c *client, from, to time.Time) (total time.Duration) {
+	step := r.timeout / 500
+	for at := from; at.Before(to); at = at.Add(step) {
+		served := slices.ContainsFunc(c.members, func(m int) bool { return r.serving[m].covers(at) })
+		if !served || c.cutOff.covers(at) {
+			total += step
+		}
+	}
+	return total
+}
+
+// checkLosses requires an outage of a third of the timeout behind every loss.
+// No proof lasts a whole timeout, so nothing earlier can be to blame.
+func (r *run) checkLosses(losses []*grant) (shortest time.Duration) {
+	shortest = r.timeout
+	for _, g := range losses {
+		outage := r.outage(g.client, g.told.Add(-r.timeout), g.told)
+		if shortest = min(shortest, outage); outage < r.timeout/3 {
+			r.ledger.violate("needless loss: %s lost %s at %s after an outage of only %v: %v",
+				g.client.name, g.resource.name, g.told.Format(clock), outage, context.Cause(g.Context()))
+		}
+	}
+	return shortest
+}
