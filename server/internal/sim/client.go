@@ -87,7 +87,7 @@ func (p *process) changed(s zab.State) {
 	}
 	p.state, p.unanswered = s, nil
 	if s.Serving() {
-		p.checkLeader(s)
+		p.checkLeader(s.Epoch, s.Leader)
 		p.lastTerm, p.uncommitted = s.Term, nil
 		p.world.tally["terms as "+s.Role.String()]++
 	}

@@ -53,7 +53,7 @@ func (m *member) expect(batch []zab.Write) {
 	}
 }
 
-// maxWastedEpochs is far more candidacies than faults alone can spoil in a row.
+// maxWastedEpochs is how many candidacies in a row may fail once the faults are over.
 const maxWastedEpochs = 25
 
 func (m *member) checkStep(from, to contents) {
@@ -61,7 +61,9 @@ func (m *member) checkStep(from, to contents) {
 	if to.Accepted < from.Accepted || to.Current < from.Current || to.Current > to.Accepted {
 		m.violates(oneLeader, "stores epochs %+v over %+v", to.Epochs, from.Epochs)
 	}
-	if to.Accepted > w.highestEpoch+maxWastedEpochs {
+	if !w.quiet {
+		w.excusedEpoch = max(w.excusedEpoch, to.Accepted)
+	} else if to.Accepted > max(w.highestEpoch, w.excusedEpoch)+maxWastedEpochs {
 		m.violates(progress, "promises epoch %d, and no leader has been chosen since epoch %d", to.Accepted, w.highestEpoch)
 	}
 	w.highestEpoch = max(w.highestEpoch, to.Current)

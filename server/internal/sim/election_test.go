@@ -98,7 +98,7 @@ func TestElectionsSettleDespiteSlowVotesAndRestarts(t *testing.T) {
 				}
 				w.runFor(w.upTo(3 * tick))
 			}
-			w.want(w.runUntil(2*time.Duration(w.peerTicks)*tick, func() bool { return count(w.members, (*member).serving) == 5 }),
+			w.want(w.runUntil(2*w.timeout(), func() bool { return count(w.members, (*member).serving) == 5 }),
 				"no leader within two timeouts")
 		})
 	}

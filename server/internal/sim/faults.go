@@ -22,7 +22,9 @@ var faults = []fault{
 	{"crash in recovery", func(m *member) func() { m.kill(); m.failSoon(); m.start(); m.cutPower(); return m.mend }},
 	{"orderly stop", func(m *member) func() { m.leave(); return m.start }},
 	{"pause", func(m *member) func() { m.pause(); return m.resume }},
+	{"coma", (*member).coma},
 	{"broken link", func(m *member) func() { m.breakLink(pick(m.world.dice, m.world.members...).id); return nil }},
+	{"storm of broken links", func(m *member) func() { m.world.stormy = true; return func() { m.world.stormy = false } }},
 	{"isolation", func(m *member) func() { return m.world.split([]*member{m}) }},
 	{"partition", func(m *member) func() { return m.world.split(append(m.world.some(), m)) }},
 	{"one-way partition", func(m *member) func() { return m.world.blockOneWay(m) }},
@@ -31,6 +33,7 @@ var faults = []fault{
 	{"failing disk", func(m *member) func() { m.failSoon(); return m.mend }},
 	{"full disk", func(m *member) func() { m.full = true; return m.mend }},
 	{"wipe", (*member).wipeIfSurvivable},
+	{"raised epoch", func(m *member) func() { m.outbid(); return nil }},
 	{"checkpoint", func(m *member) func() { m.checkpointNow(); return nil }},
 }
 
@@ -68,11 +71,11 @@ const (
 
 func (m *member) notice(v verb, what string, peer zab.ID) {
 	w := m.world
-	if v == received && (what == "DIFF" || what == "SNAP") {
-		w.tally[what]++
-	}
 	if w.trap != nil {
 		w.trap(occasion{m, v, what, peer})
+	}
+	if w.stormy && !w.quiet && v == received && what != "BEACON" && what != "PROPOSE" && w.oneIn(6) {
+		w.after(0, func() { m.breakLink(peer) })
 	}
 }
 
@@ -115,10 +118,18 @@ func (w *world) inflict(f fault, m *member) {
 	if undo == nil {
 		return
 	}
-	timeout := time.Duration(w.peerTicks) * tick
-	w.after(w.upTo(pick(w.dice, tick/10, tick, timeout, 3*timeout)), func() {
+	w.undoAfter(w.upTo(pick(w.dice, tick/10, tick, w.timeout(), 3*w.timeout(), 3*w.timeout())), func() {
+		m.logf("end of: %s", f.name)
+		if w.oneIn(3) { // just as one member comes back, another fails
+			w.inflict(pick(w.dice, w.faults...), pick(w.dice, w.members...))
+		}
+		undo()
+	})
+}
+
+func (w *world) undoAfter(delay time.Duration, undo func()) {
+	w.after(delay, func() {
 		if !w.quiet {
-			m.logf("end of: %s", f.name)
 			undo()
 		}
 	})
@@ -158,9 +169,32 @@ func (m *member) checkpointNow() {
 	}
 }
 
+// outbid does what restoring a backup does.
+func (m *member) outbid() {
+	if p := m.process; p != nil {
+		p.do(func() { p.node.Outbid(m.durable.Accepted + m.world.Uint32N(4)) })
+	}
+}
+
 func (m *member) pause() {
 	if m.process != nil {
 		m.process.paused = true
+	}
+}
+
+// coma pauses a member and cuts it off. It wakes with its old beliefs, and meets its peers one by one.
+func (m *member) coma() (undo func()) {
+	w := m.world
+	m.pause()
+	w.split([]*member{m})
+	return func() {
+		m.resume()
+		for _, other := range w.members {
+			w.undoAfter(w.upTo(pick(w.dice, tick/10, w.timeout())), func() {
+				m.routes[other.id].mend()
+				other.routes[m.id].mend()
+			})
+		}
 	}
 }
 
@@ -208,7 +242,7 @@ func (w *world) blockOneWay(m *member) (undo func()) {
 func (m *member) slowRoute() (undo func()) {
 	w := m.world
 	r := &m.routes[w.IntN(len(m.routes))]
-	r.delay = w.upTo(time.Duration(w.peerTicks) * tick)
+	r.delay = w.upTo(w.timeout())
 	return func() { r.delay = 0 }
 }
 

@@ -165,11 +165,11 @@ func (p *process) checkTree() {
 	}
 }
 
-// checkLeader notes whom p takes for the leader of an epoch.
-func (p *process) checkLeader(s zab.State) {
-	leaders := p.world.leaders
-	if other, known := leaders[s.Epoch]; known && other != s.Leader {
-		p.violates(oneLeader, "serves under %d in epoch %d, which %d leads", s.Leader, s.Epoch, other)
+// checkLeader notes whom m takes for the leader of an epoch.
+func (m *member) checkLeader(epoch uint32, leader zab.ID) {
+	leaders := m.world.leaders
+	if other, known := leaders[epoch]; known && other != leader {
+		m.violates(oneLeader, "takes %d for the leader of epoch %d, which %d leads", leader, epoch, other)
 	}
-	leaders[s.Epoch] = s.Leader
+	leaders[epoch] = leader
 }

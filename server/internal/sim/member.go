@@ -179,7 +179,7 @@ func (m *member) leave() {
 			p.logf("leaves")
 			p.leaving = true
 			p.node.Leave()
-			p.after(time.Duration(p.world.peerTicks)*tick, p.kill)
+			p.after(p.world.timeout(), p.kill)
 		})
 	}
 }

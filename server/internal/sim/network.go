@@ -50,7 +50,7 @@ func (p *process) dial() {
 	for _, known := range p.node.Known() {
 		to := p.world.members[known.ID]
 		if to == p.member || p.sockets[to.id] != nil || to.process == nil || to.process.paused ||
-			p.routes[to.id].blocked || to.routes[p.id].blocked || p.world.oneIn(4) {
+			p.routes[to.id].blocked || to.routes[p.id].blocked || !p.world.oneIn(p.world.dialTries) {
 			continue
 		}
 		s := &socket{owner: p}
@@ -182,6 +182,10 @@ func (s *socket) flush() {
 	for i := range w.outbox {
 		m := &w.outbox[i]
 		p.checkClaim(m)
+		if name := m.Name(); name == "DIFF" || name == "SNAP" {
+			p.checkLeader(m.Epoch(), p.id)
+			w.tally[name]++
+		}
 		s.send(packet{kind: payload, message: m.Append(make([]byte, 0, 64))})
 		p.notice(sent, m.Name(), s.peer())
 	}

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"encoding/json"
 	"flag"
 	"os"
@@ -34,10 +35,12 @@ var bugs = []bug{
 		"ld.stored && n.active.quorum(n.synced)", "ld.stored"},
 	{"running past the last counter", "zab/leader.go",
 		"zxid.Counter() == n.cfg.MaxCounter", "false"},
-	{"ranking logs by zxid alone", "zab/message.go",
-		"return b.current > of.current || b.current == of.current && b.last > of.last", "return b.last > of.last"},
-	{"electing with the vote of a wiped member", "zab/election.go",
-		"(evenBlank || !b.blank())", "true"},
+	{"ranking logs by zxid before epoch", "zab/message.go",
+		"return b.current > of.current || b.current == of.current && b.last > of.last", "return b.last > of.last || b.last == of.last && b.current > of.current"},
+	{"electing with the vote of a wiped member", "zab/message.go",
+		"return b.current == 0", "return false"},
+	{"electing without the old majority", "zab/membership.go",
+		" && (len(m.Old) == 0 || majority(m.Old, yes))", ""},
 	{"counting a wiped member at once", "zab/leader.go",
 		"return !lr.blank() || lr.vouched || lr.gated && n.committed >= lr.gate", "return true"},
 	{"changing members without the old majority", "zab/membership.go",
@@ -55,6 +58,9 @@ var bugs = []bug{
 	{"never syncing a new name", "storage/directory.go",
 		"return fs.SyncDir(filepath.Dir(path))", "return nil"},
 }
+
+// rare names a scenario for each bug that random seeds take thousands of tries to reach.
+var rare = map[string]string{"counting a wiped member at once": "TestAWipedMemberCannotKeepADeposedLeaderInOffice"}
 
 var firstViolation = regexp.MustCompile(`seed \d+ violates [^:]+`)
 
@@ -74,8 +80,9 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 			copied, overlay := filepath.Join(dir, "planted.go"), filepath.Join(dir, "overlay.json")
 			check.OK(t, os.WriteFile(copied, []byte(strings.Replace(source, b.right, b.wrong, 1)), 0o600))
 			check.OK(t, os.WriteFile(overlay, check.Must(json.Marshal(map[string]map[string]string{"Replace": {path: copied}}))(t), 0o600))
+			test := cmp.Or(rare[b.name], "TestSeeds")
 			output, _ := exec.CommandContext(t.Context(), // that it fails is the point
-				"go", "test", "-overlay", overlay, "-vet", "off", "-run", "TestSeeds", ".", "-seeds", "10000").CombinedOutput()
+				"go", "test", "-overlay", overlay, "-vet", "off", "-run", test, ".", "-seeds", "10000").CombinedOutput()
 			caught := firstViolation.Find(output)
 			if caught == nil {
 				t.Fatalf("no seed caught it:\n%s", output)

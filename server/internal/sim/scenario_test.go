@@ -17,7 +17,7 @@ import (
 func calm(voters int) settings {
 	return settings{
 		voters: voters, peerTicks: 10, diskTicks: 20, retainBytes: 16 << 20, lagBytes: 32 << 20, maxCounter: math.MaxUint32,
-		snapshotBytes: 64 << 20, keepSnapshots: 3, chunkBytes: 200,
+		snapshotBytes: 64 << 20, keepSnapshots: 3, chunkBytes: 200, dialTries: 1,
 		latency: time.Millisecond, hesitation: time.Millisecond / 10, diskDelay: 2 * time.Millisecond, thinkTime: tick / 10,
 	}
 }

@@ -64,6 +64,7 @@ type settings struct {
 	snapshotBytes         int64
 	keepSnapshots         int
 	chunkBytes            int
+	dialTries             int // on average, before one connects
 
 	// Typical delays: of a packet, before a send, of a batch of writes, and of the state machine.
 	latency, hesitation, diskDelay, applyDelay time.Duration
@@ -79,7 +80,7 @@ func (d dice) randomSettings() settings {
 	const ms = time.Millisecond
 	s := settings{
 		voters: pick(d, 1, 2, 3, 3, 3, 3, 3, 3, 3, 3, 4, 5, 5, 5, 5, 7), observers: pick(d, 0, 0, 0, 0, 1, 1, 2),
-		peerTicks: pick(d, 4, 4, 6, 10), diskTicks: pick(d, 5, 10),
+		dialTries: pick(d, 1, 1, 2), peerTicks: pick(d, 4, 4, 6, 10), diskTicks: pick(d, 5, 10),
 		retainBytes: pick(d, 0, 1<<10, 8<<10, 16<<20), lagBytes: 32 << 20,
 		maxCounter:    pick[uint32](d, 8, 30, math.MaxUint32, math.MaxUint32, math.MaxUint32),
 		snapshotBytes: pick[int64](d, 1<<10, 4<<10, 64<<20), keepSnapshots: pick(d, 1, 2, 3), chunkBytes: pick(d, 100, 400, 1<<20),
@@ -90,10 +91,8 @@ func (d dice) randomSettings() settings {
 	if d.oneIn(3) {
 		s.spares, s.faults = d.IntN(3), []fault{reconfiguration, reconfiguration}
 	}
-	for _, f := range faults {
-		if d.oneIn(2) {
-			s.faults = append(s.faults, f)
-		}
+	for range pick(d, 2, 3, 3, 5, 8, 20) {
+		s.faults = append(s.faults, pick(d, faults...))
 	}
 	if d.oneIn(8) {
 		s.lagBytes = s.retainBytes + 2<<10
@@ -112,10 +111,12 @@ type world struct {
 
 	members []*member // by ID
 	trap    func(occasion)
+	stormy  bool // links break in the middle of discovery and synchronisation
 	quiet   bool // there is no more load or mischief, and faults no longer end by themselves
 
 	tags         uint64
 	highestEpoch uint32 // that any member has written as its current one
+	excusedEpoch uint32 // the highest promised while there were faults
 	outbox       []zab.Message
 	tally        Tally
 	trace        io.Writer
@@ -187,8 +188,11 @@ func (w *world) violates(broken invariant, format string, args ...any) {
 	panic(violation{fmt.Errorf("%s: at %v, %s", broken, w.now, fmt.Sprintf(format, args...))})
 }
 
+// timeout is how long a link may be silent.
+func (w *world) timeout() time.Duration { return time.Duration(w.peerTicks) * tick }
+
 // patience is how long a healthy ensemble may take to get over whatever came before.
-func (w *world) patience() time.Duration { return time.Duration(4*w.peerTicks+w.diskTicks+20) * tick }
+func (w *world) patience() time.Duration { return 4*w.timeout() + time.Duration(w.diskTicks+20)*tick }
 
 // require calls done a few times a tick until it reports true, which it must within patience.
 func (w *world) require(what string, done func() bool) {

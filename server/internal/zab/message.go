@@ -137,6 +137,9 @@ var messageNames = [messageTypeCount]string{
 // Name returns the message's type as the protocol's description spells it.
 func (m *Message) Name() string { return messageNames[m.kind] }
 
+// Epoch returns the epoch that the message belongs to, or zero for a beacon.
+func (m *Message) Epoch() uint32 { return m.epoch }
+
 // Acknowledges returns the epoch and the zxid that the message claims are on its sender's disk: an
 // accepted epoch for ACKEPOCH, a current one for ACK. Other messages claim nothing.
 func (m *Message) Acknowledges() (accepted, current uint32, zxid Zxid) {
