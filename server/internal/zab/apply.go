@@ -32,9 +32,6 @@ type Event struct {
 // HasEvents reports whether TakeEvents would return any.
 func (n *Node) HasEvents() bool { return len(n.events) > 0 }
 
-// EventBytes returns the size of the entries that TakeEvents would return.
-func (n *Node) EventBytes() int { return n.eventBytes }
-
 // TakeEvents appends to buf what the state machine should do next.
 func (n *Node) TakeEvents(buf []Event) []Event {
 	buf = append(buf, n.events...)
