@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"log/slog"
 	"net"
 
@@ -15,7 +14,7 @@ type serveFlags struct {
 	dataDir, listen, http string
 	overrides             []string
 	members               int
-	check, logJSON        bool
+	check                 bool
 	logLevel              slog.Level
 }
 
@@ -38,27 +37,34 @@ func newServeCommand() *cobra.Command {
 	flags.IntVar(&f.members, "members", 0, "run an ensemble of this many members in one process, on consecutive ports")
 	flags.BoolVar(&f.check, "check", false, "check the configuration and exit")
 	flags.TextVar(&f.logLevel, "log-level", slog.LevelInfo, "least `level` to log: debug, info, warn or error")
-	flags.BoolVar(&f.logJSON, "log-json", false, "log in JSON")
 	return cmd
 }
 
 func (f *serveFlags) run(cmd *cobra.Command, args []string) error {
+	// An unset variable in a script must not start a server somewhere else.
+	for _, name := range []string{"data-dir", "listen", "http"} {
+		if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
+			return usageErrorf("--%s is empty", name)
+		}
+	}
 	settings, err := f.settings(args)
 	if err != nil {
 		return err
 	}
 	options := &slog.HandlerOptions{Level: f.logLevel}
 	log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), options))
-	if f.logJSON {
+	if wantsJSON(cmd) {
 		log = slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), options))
 	}
 	switch {
 	case f.check:
 		return serve.Describe(settings, cmd.OutOrStdout(), log)
 	case cmd.Flags().Changed("members"):
-		return serve.RunEnsemble(cmd.Context(), settings, f.members, log)
+		err = serve.RunEnsemble(cmd.Context(), settings, f.members, log)
+	default:
+		err = serve.Run(cmd.Context(), settings, log)
 	}
-	return serve.Run(cmd.Context(), settings, log)
+	return unlessStopped(cmd.Context(), err)
 }
 
 // settings turns the flags into the keys that they stand for.
@@ -70,14 +76,14 @@ func (f *serveFlags) settings(args []string) (*zoocfg.Settings, error) {
 	if f.listen != "" {
 		host, port, err := net.SplitHostPort(f.listen)
 		if err != nil {
-			return nil, fmt.Errorf("--listen: %w", err)
+			return nil, usageErrorf("--listen: %w", err)
 		}
 		keys = append(keys, "clientPortAddress="+host, "clientPort="+port)
 	}
 	if f.http != "" {
 		host, port, err := net.SplitHostPort(f.http)
 		if err != nil {
-			return nil, fmt.Errorf("--http: %w", err)
+			return nil, usageErrorf("--http: %w", err)
 		}
 		keys = append(keys, "admin.enableServer=true", "admin.serverAddress="+host, "admin.serverPort="+port)
 	}

@@ -36,7 +36,7 @@ func RunEnsemble(ctx context.Context, settings *zoocfg.Settings, size int, log *
 	for i := range size {
 		l, err := listen(ctx, "127.0.0.1:0")
 		if err != nil {
-			return unlessStopped(ctx, err)
+			return err
 		}
 		defer l.Close()
 		listeners = append(listeners, l)
@@ -54,7 +54,7 @@ func RunEnsemble(ctx context.Context, settings *zoocfg.Settings, size int, log *
 		own.Server.PeerSecret, own.Server.PeerTLS = secret, nil
 		m, startErr := start(ctx, own, log.With("member", peer.ID))
 		if startErr != nil {
-			return unlessStopped(ctx, startErr)
+			return startErr
 		}
 		defer func() { err = errors.Join(err, m.stop()) }()
 		go func() { <-m.Done(); cancel() }()

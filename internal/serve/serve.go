@@ -23,26 +23,18 @@ const (
 	httpHeaderBytes = 16 << 10
 )
 
-// Run serves until ctx ends, which is no error, or the server fails.
+// Run serves until ctx ends or the server fails.
 func Run(ctx context.Context, settings *zoocfg.Settings, log *slog.Logger) error {
 	report(settings, log)
 	m, err := start(ctx, *settings, log)
 	if err != nil {
-		return unlessStopped(ctx, err)
+		return err
 	}
 	select {
 	case <-ctx.Done():
 	case <-m.Done():
 	}
 	return m.stop()
-}
-
-// unlessStopped drops the error of a start that was only interrupted.
-func unlessStopped(ctx context.Context, err error) error {
-	if ctx.Err() != nil && (errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx))) {
-		return nil
-	}
-	return err
 }
 
 func report(settings *zoocfg.Settings, log *slog.Logger) {
@@ -97,7 +89,7 @@ func start(ctx context.Context, settings zoocfg.Settings, log *slog.Logger) (m *
 			}
 		})
 	}
-	log.Info("serving", append(facts, "data", cfg.DataDir)...)
+	log.Info("listening", append(facts, "data", cfg.DataDir)...)
 	return m, nil
 }
 

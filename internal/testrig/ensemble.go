@@ -117,7 +117,10 @@ func (e *Ensemble) configure(p *Process, settings []string) error {
 		"dataDir=" + filepath.ToSlash(p.DataDir()), "clientPortAddress=" + host, "clientPort=" + port, "maxClientCnxns=0",
 		"tickTime=200", "syncLimit=10", "maxSessionTimeout=3600000", "znode.container.checkIntervalMs=500",
 		"4lw.commands.whitelist=*", "extendedTypesEnabled=true",
-		fmt.Sprint("conclave.myid=", p.Index+1), "conclave.peerSecret=" + filepath.Base(e.dir),
+		fmt.Sprint("conclave.myid=", p.Index+1),
+	}
+	if !slices.Contains(settings, "sslQuorum=true") {
+		config = append(config, "conclave.peerSecret="+filepath.Base(e.dir))
 	}
 	for _, other := range e.Members {
 		addr := p.peerAddr

@@ -30,6 +30,9 @@ func (r *reader) readEnsemble(s *Settings) {
 	if r.has("syncLimit") {
 		c.PeerTimeout = max(c.PeerTimeout, minPeerTimeout)
 	}
+	if c.DiskTimeout != 0 && c.DiskTimeout < c.PeerTimeout/10 {
+		r.fail("conclave.diskTimeoutMs", "must be at least a tenth of syncLimit ticks")
+	}
 	const secret, secretFile = "conclave.peerSecret", "conclave.peerSecretPath"
 	c.PeerSecret = r.secretOrFile(secret, secretFile)
 	for _, key := range []string{secret, secretFile} {

@@ -2,6 +2,7 @@ package zoocfg
 
 import (
 	"crypto/tls"
+	"crypto/x509"
 	"slices"
 	"strings"
 
@@ -28,7 +29,25 @@ func (r *reader) readTLS(c *server.Config) {
 	}
 	c.PeerTLS = r.tlsConfig(peers, "sslQuorum", true)
 	r.choice(peers+"clientAuth", "need")
-	r.boolean(peers+"hostnameVerification", true)
+	if !r.boolean(peers+"hostnameVerification", true) {
+		verifyChainOnly(c.PeerTLS)
+	}
+	if c.PeerSecret != "" {
+		r.fail("sslQuorum", "members prove themselves by certificates or by conclave.peerSecret: set only one")
+	}
+}
+
+// verifyChainOnly takes any certificate that the roots have signed, whichever host it names.
+func verifyChainOnly(config *tls.Config) {
+	config.InsecureSkipVerify = true
+	config.VerifyConnection = func(state tls.ConnectionState) error {
+		options := x509.VerifyOptions{Roots: config.RootCAs, Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny}}
+		for _, c := range state.PeerCertificates[1:] {
+			options.Intermediates.AddCert(c)
+		}
+		_, err := state.PeerCertificates[0].Verify(options)
+		return err
+	}
 }
 
 // skipTLS passes over the settings of a port that is not secure.

@@ -1,6 +1,7 @@
 package zoocfg
 
 import (
+	"crypto/ecdsa"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
@@ -11,22 +12,21 @@ import (
 	"software.sslmate.com/src/go-pkcs12"
 
 	"github.com/conclave-go/conclave/internal/check"
-	"github.com/conclave-go/conclave/internal/testrig/testcert"
+	"github.com/conclave-go/conclave/internal/testcert"
 )
 
 const securePort = "dataDir=data\nsecureClientPort=2281\nssl.keyStore.location=keys\nssl.trustStore.location=trust\n"
 
 func TestKeyStores(t *testing.T) {
-	authority := testcert.NewAuthority(t)
-	own := authority.Issue(t, "server")
-	roots := []*x509.Certificate{authority.Certificate}
-	key, cert, root := own.KeyPEM(t), own.CertificatePEM(), authority.CertificatePEM()
+	own, authority := testcert.New(t), testcert.New(t)
+	private, leaf, roots := own.Chain[0].PrivateKey.(*ecdsa.PrivateKey), own.Chain[0].Leaf, []*x509.Certificate{authority.Chain[0].Leaf}
+	key, cert, root := string(own.KeyPEM), string(own.CertPEM), string(authority.CertPEM)
 	encode := func(kind string, der []byte) string {
 		return string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}))
 	}
-	encrypted := encode("ENCRYPTED PRIVATE KEY", check.Must(pkcs8.MarshalPrivateKey(own.Key, []byte("hunter2"), nil))(t))
+	encrypted := encode("ENCRYPTED PRIVATE KEY", check.Must(pkcs8.MarshalPrivateKey(private, []byte("hunter2"), nil))(t))
 	p12 := func(e *pkcs12.Encoder) string {
-		return string(check.Must(e.Encode(own.Key, own.Certificate, roots, "hunter2"))(t))
+		return string(check.Must(e.Encode(private, leaf, roots, "hunter2"))(t))
 	}
 	trustP12 := string(check.Must(pkcs12.Modern.EncodeTrustStore(roots, "hunter2"))(t))
 	windows := func(text string) string { return "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n") }
@@ -35,7 +35,7 @@ func TestKeyStores(t *testing.T) {
 		"PEM":                  {keys: key + cert + root, trust: root},
 		"PEM, root first":      {keys: root + cert + "a note\n" + key, trust: root},
 		"PEM from Windows":     {keys: windows(key + cert + root), trust: windows(root)},
-		"PEM, SEC 1":           {keys: encode("EC PRIVATE KEY", check.Must(x509.MarshalECPrivateKey(own.Key))(t)) + cert + root, trust: root},
+		"PEM, SEC 1":           {keys: encode("EC PRIVATE KEY", check.Must(x509.MarshalECPrivateKey(private))(t)) + cert + root, trust: root},
 		"PEM, encrypted":       {keys: encrypted + cert + root, trust: root},
 		"PKCS#12":              {keys: p12(pkcs12.Modern), trust: trustP12},
 		"PKCS#12 of Java 8":    {keys: p12(pkcs12.LegacyRC2), trust: trustP12, config: "ssl.keyStore.type=JKS"},
@@ -64,16 +64,31 @@ func TestKeyStores(t *testing.T) {
 			}
 			check.OK(t, err)
 			config := got.Server.TLS
-			same(t, config.Certificates[0].Certificate, [][]byte{own.Certificate.Raw, authority.Certificate.Raw})
-			same(t, own.Key.Equal(config.Certificates[0].PrivateKey), true)
+			same(t, config.Certificates[0].Certificate, [][]byte{leaf.Raw, roots[0].Raw})
+			same(t, private.Equal(config.Certificates[0].PrivateKey), true)
 			same(t, config.ClientAuth, tls.RequireAndVerifyClientCert)
-			check.Must(authority.Issue(t, "client").Certificate.Verify(x509.VerifyOptions{Roots: config.ClientCAs}))(t)
+			check.Must(roots[0].Verify(x509.VerifyOptions{Roots: config.ClientCAs}))(t)
 		})
 	}
 }
 
+func TestPeersWithoutHostnameVerificationStillNeedTheAuthority(t *testing.T) {
+	t.Chdir(t.TempDir())
+	own := testcert.New(t)
+	const config = "dataDir=data\nsslQuorum=true\nssl.quorum.keyStore.location=keys\nssl.quorum.trustStore.location=trust\n"
+	stores := files{"keys": string(own.KeyPEM) + string(own.CertPEM), "trust": string(own.CertPEM)}
+	same(t, check.Must(loadIn(t, config, stores))(t).Server.PeerTLS.InsecureSkipVerify, false)
+
+	verify := check.Must(loadIn(t, config+"ssl.quorum.hostnameVerification=false", stores))(t).Server.PeerTLS.VerifyConnection
+	for shown, trusted := range map[*x509.Certificate]bool{own.Chain[0].Leaf: true, testcert.New(t).Chain[0].Leaf: false} {
+		same(t, verify(tls.ConnectionState{PeerCertificates: []*x509.Certificate{shown}}) == nil, trusted)
+	}
+	_, err := loadIn(t, config+"conclave.peerSecret=sixteen bytes or more", stores)
+	refused(t, err, "sslQuorum: members prove")
+}
+
 func TestProtocolsAreNeverWiderThanListed(t *testing.T) {
-	own := testcert.NewAuthority(t)
+	own := testcert.New(t)
 	const v12, v13 = tls.VersionTLS12, tls.VersionTLS13
 	for config, want := range map[string][]uint16{
 		"":                                     {v12, v13},
@@ -83,7 +98,7 @@ func TestProtocolsAreNeverWiderThanListed(t *testing.T) {
 		"ssl.ciphersuites=TLS_AES_256_GCM_SHA384,TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384":               {v12, v12, tls.TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384},
 	} {
 		t.Chdir(t.TempDir())
-		got := check.Must(loadIn(t, securePort+config, files{"keys": own.KeyPEM(t) + own.CertificatePEM(), "trust": own.CertificatePEM()}))(t).Server.TLS
+		got := check.Must(loadIn(t, securePort+config, files{"keys": string(own.KeyPEM) + string(own.CertPEM), "trust": string(own.CertPEM)}))(t).Server.TLS
 		same(t, append([]uint16{got.MinVersion, got.MaxVersion}, got.CipherSuites...), want)
 	}
 }

@@ -88,7 +88,7 @@ func (r *reader) readStorage(c *server.Config) {
 	if logDir := r.path("dataLogDir"); logDir != "" && logDir != c.DataDir {
 		files, _ := os.ReadDir(filepath.Join(logDir, "version-2"))
 		if slices.ContainsFunc(files, func(f os.DirEntry) bool { return strings.HasPrefix(f.Name(), "log.") }) {
-			r.fail("dataLogDir", "%s holds ZooKeeper's own log, which this server does not read: copy the data over from a running ZooKeeper, into a server with new directories", logDir)
+			r.fail("dataLogDir", "%s holds ZooKeeper's own log, which this server does not read: convert it with conclave migrate, and remove this key", logDir)
 		}
 		r.warn("dataLogDir", "is not used: the log is in dataDir, so put that on the fast disk")
 	}
