@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"path"
 	"sync/atomic"
 	"time"
 
@@ -17,7 +18,7 @@ const (
 	// idle one hears of them at once.
 	sweepInterval = 250 * time.Millisecond
 	// maxPause bounds the wait of a consumer that keeps losing items to others.
-	maxPause = 64 * time.Millisecond
+	maxPause = 250 * time.Millisecond
 	// readAheadBytes bounds reading ahead, going by the size of the last item.
 	readAheadBytes = 1 << 20
 )
@@ -37,8 +38,9 @@ type consumer struct {
 	maxAttempts int
 	claims      atomic.Int64
 
-	gate gate
-	view // guarded by gate
+	takers takers
+	gate   gate
+	view   // guarded by gate
 }
 
 // A view is what a consumer has read in one session.
@@ -51,6 +53,7 @@ type view struct {
 	served []lane
 	delays map[lane]time.Time // when each next needs a look
 
+	bucket    string   // the first that had items under that header, if known
 	ahead     []stored // the first items
 	unread    []string // and those behind them in the bucket
 	readAhead int
@@ -58,6 +61,7 @@ type view struct {
 	// has taken it there are rivals, and reading ahead would be wasted.
 	expected string
 	rivals   bool
+	pause    time.Duration // the longest wait after the next race that is lost
 }
 
 func newConsumer(s *store, maxAttempts int) *consumer {
@@ -75,19 +79,36 @@ func (d delivery) claimNode() string { return d.node + claimSuffix }
 
 // take returns up to limit items, and none only if it must not wait.
 func (c *consumer) take(ctx context.Context, wait bool, limit int) (taken []delivery, _ error) {
+	if wait {
+		self := c.takers.join(limit)
+		leave, err := c.gate.queueUp(ctx, self.served)
+		defer leave()
+		if taken = c.takers.leave(self); len(taken) > 0 {
+			return taken, nil
+		} else if err != nil {
+			return nil, err
+		}
+	}
 	_, err := c.gate.pass(ctx, wait, func(s *core.Session, watch *backend.Watch) (done bool, again time.Time, err error) {
-		limit := min(limit, MaxClaims-int(c.claims.Load()))
-		if limit <= 0 {
+		wanted := limit
+		if wait {
+			wanted += c.takers.demand()
+		}
+		if wanted = min(wanted, MaxClaims-int(c.claims.Load())); wanted <= 0 {
 			return false, again, fmt.Errorf("%w: %d claims are open; Ack or Nack some first", backend.ErrTooLarge, MaxClaims)
 		}
 		if c.session != s {
 			c.view = view{session: s}
 		}
-		if taken, err = c.gather(ctx, watch, limit); len(taken) > 0 {
-			c.claims.Add(int64(len(taken)))
-			return true, again, nil // a lasting error will meet the next call
+		all, err := c.gather(ctx, watch, wanted)
+		if len(all) == 0 {
+			return false, c.nextWake(), err
 		}
-		return false, c.nextWake(), err
+		taken = all[:min(limit, len(all))]
+		unwanted := c.takers.serve(all[len(taken):])
+		c.claims.Add(int64(len(all) - len(unwanted)))
+		c.store.releaseLater(unwanted)
+		return true, again, nil // a lasting error will meet the next call
 	})
 	return taken, err
 }
@@ -96,24 +117,33 @@ func (c *consumer) gather(ctx context.Context, watch *backend.Watch, limit int) 
 	if c.rivals {
 		c.forgetItems()
 	}
-	for pause := time.Duration(0); len(taken) < limit; {
-		if found, err := c.find(ctx, watch, limit-len(taken)); err != nil || !found {
-			return taken, err
+	for len(taken) < limit {
+		began, fresh := time.Now(), len(c.ahead)+len(c.unread) == 0
+		found, err := c.find(ctx, watch, limit-len(taken))
+		if found {
+			var more []delivery
+			more, err = c.claim(ctx, limit-len(taken))
+			taken = append(taken, more...)
+		} else if err == nil {
+			c.pause = 0
+			break
 		}
-		more, err := c.claim(ctx, limit-len(taken))
-		if taken = append(taken, more...); err == nil {
+		if err == nil {
+			c.pause -= c.pause / 4
 			continue
 		}
 		c.forgetItems()
-		if !errors.Is(err, errBeaten) || len(taken) > 0 {
+		if !errors.Is(err, errBeaten) {
 			return taken, err
+		} else if c.rivals = true; len(taken) > 0 {
+			break
+		} else if !fresh {
+			continue
 		}
 		// Only one of those who go for an item gets it, so the rest spread out.
-		c.rivals = true
-		if pause > 0 && !core.Sleep(ctx, rand.N(pause)) {
+		if c.pause = min(2*(c.pause+time.Since(began)), maxPause); !core.Sleep(ctx, rand.N(c.pause+1)) {
 			return nil, ctx.Err()
 		}
-		pause = min(2*pause+time.Millisecond, maxPause)
 	}
 	return taken, nil
 }
@@ -133,15 +163,15 @@ func (c *consumer) find(ctx context.Context, watch *backend.Watch, wanted int) (
 			if err := c.look(ctx, watch); err != nil {
 				return false, err
 			}
+			c.rivals = c.rivals && len(c.unread) > 0 && c.unread[0] != c.expected
 		}
 		advanced, err := c.advanceDelays(ctx)
 		switch {
 		case err != nil || len(c.ahead) > 0:
 			return err == nil, err
 		case len(c.unread) > 0:
-			if err := c.read(ctx, wanted); err != nil || len(c.ahead) > 0 {
-				return err == nil, err
-			}
+			err := c.read(ctx, wanted)
+			return err == nil, err
 		case !advanced:
 			if recovered, err := c.sweep(ctx, watch); err != nil || !recovered {
 				return false, err
@@ -155,14 +185,21 @@ func (c *consumer) sweep(ctx context.Context, watch *backend.Watch) (bool, error
 	if err == nil {
 		c.swept = time.Now()
 	}
-	if found {
+	if found { // spares a commit that the header would stop
+		c.bucket = ""
 		c.forgetItems()
 	}
 	return found, err
 }
 
 // look lists the first bucket of the first lane that has items.
-func (c *consumer) look(ctx context.Context, watch *backend.Watch) error {
+func (c *consumer) look(ctx context.Context, watch *backend.Watch) (err error) {
+	if c.bucket != "" {
+		if c.unread, err = listItems(ctx, c.session.Nodes, c.bucket, nil); err != nil || len(c.unread) > 0 {
+			return err
+		}
+		c.bucket = ""
+	}
 	for {
 		if err := c.refreshLanes(ctx, watch); err != nil {
 			return err
@@ -178,8 +215,7 @@ func (c *consumer) look(ctx context.Context, watch *backend.Watch) error {
 		if err != nil {
 			return err
 		} else if len(items) > 0 {
-			c.unread = items
-			c.rivals = c.rivals && items[0] != c.expected
+			c.bucket, c.unread = path.Dir(items[0]), items
 			return nil
 		}
 	}
@@ -239,10 +275,10 @@ func (c *consumer) nextWake() (first time.Time) {
 // read fetches the wanted items, and more the longer it has had no rival.
 func (c *consumer) read(ctx context.Context, wanted int) (err error) {
 	n := min(max(wanted, c.readAhead), maxReads, len(c.unread))
-	if c.ahead, err = readItems(ctx, c.session.Nodes, c.unread[:n]); err != nil || len(c.ahead) == 0 {
-		c.forgetItems()
-		c.rivals = err == nil
+	if c.ahead, err = readItems(ctx, c.session.Nodes, c.unread[:n]); err != nil {
 		return err
+	} else if len(c.ahead) == 0 {
+		return errBeaten
 	}
 	c.unread, c.readAhead = c.unread[n:], min(2*n, readAheadBytes/c.ahead[len(c.ahead)-1].size())
 	return nil
@@ -275,7 +311,9 @@ func (c *consumer) claim(ctx context.Context, wanted int) ([]delivery, error) {
 	}
 	_, err := c.session.Commit(ctx, ops...)
 	refused := core.RefusedOp(err)
-	c.enrolled = refused < 1 || refused >= conditions
+	if c.enrolled = refused < 1 || refused >= conditions; refused == 0 {
+		c.bucket = ""
+	}
 	switch {
 	case outrun(err) && !errors.Is(err, backend.ErrNotEmpty):
 		err = errBeaten

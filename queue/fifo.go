@@ -73,9 +73,8 @@ func (f *fifo) load(ctx context.Context, nodes core.Nodes, watch *backend.Watch)
 	return e, nil
 }
 
-// list returns the paths of a bucket's items, oldest first.
-func (f *fifo) list(ctx context.Context, nodes core.Nodes, e extent, n int64, watch *backend.Watch) ([]string, error) {
-	bucket := f.bucket(e, n)
+// listItems returns the paths of a bucket's items, oldest first.
+func listItems(ctx context.Context, nodes core.Nodes, bucket string, watch *backend.Watch) ([]string, error) {
 	entries, err := nodes.List(ctx, bucket, watch)
 	paths := make([]string, len(entries))
 	for i, entry := range entries {
@@ -177,7 +176,7 @@ func (f *fifo) seal(ctx context.Context, nodes core.Nodes, e extent) (extent, er
 		return e, err
 	}
 	if e.Tail > e.Head {
-		items, err := f.list(ctx, nodes, e, e.Tail-1, nil)
+		items, err := listItems(ctx, nodes, f.bucket(e, e.Tail-1), nil)
 		if err != nil {
 			return e, err
 		}
@@ -214,7 +213,7 @@ func (f *fifo) front(ctx context.Context, nodes core.Nodes, watch *backend.Watch
 		if err != nil || e.version == 0 {
 			return nil, err
 		}
-		items, err := f.list(ctx, nodes, e, e.Head, watch)
+		items, err := listItems(ctx, nodes, f.bucket(e, e.Head), watch)
 		if err != nil || len(items) > 0 || keep && e.Head == e.Tail {
 			return items, err
 		}
@@ -258,7 +257,7 @@ func (f *fifo) length(ctx context.Context, nodes core.Nodes, watch *backend.Watc
 		}
 		var length int64
 		for _, n := range slices.Compact([]int64{e.Head, max(e.Head, e.Tail-1), e.Tail}) {
-			items, err := f.list(ctx, nodes, e, n, watch)
+			items, err := listItems(ctx, nodes, f.bucket(e, n), watch)
 			if err != nil {
 				return 0, err
 			}
@@ -292,7 +291,7 @@ func (f *fifo) peek(ctx context.Context, nodes core.Nodes, limit int) (items []s
 		return nil, err
 	}
 	for n := e.Head; n <= e.Tail && len(items) < limit; n++ {
-		paths, err := f.list(ctx, nodes, e, n, nil)
+		paths, err := listItems(ctx, nodes, f.bucket(e, n), nil)
 		for err == nil && len(paths) > 0 && len(items) < limit {
 			wanted := min(len(paths), limit-len(items))
 			var found []stored

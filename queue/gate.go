@@ -25,24 +25,21 @@ func newGate(client *core.Client) gate {
 // is nil, on all that could change the answer, and may name a time to try again.
 type try func(s *core.Session, watch *backend.Watch) (done bool, again time.Time, err error)
 
-func enter(ctx context.Context, slot chan<- struct{}) error {
+// queueUp waits to be the one that may wait in pass, or until there is no need.
+func (g gate) queueUp(ctx context.Context, needless <-chan struct{}) (leave func(), err error) {
 	select {
-	case slot <- struct{}{}:
-		return nil
+	case g.waiting <- struct{}{}:
+		return func() { <-g.waiting }, nil
+	case <-needless:
 	case <-ctx.Done():
-		return ctx.Err()
+		err = ctx.Err()
 	}
+	return func() {}, err
 }
 
 // pass calls attempt until it is done. If it must not wait, it gives up when
 // attempt has failed on the latest state.
 func (g gate) pass(ctx context.Context, wait bool, attempt try) (done bool, err error) {
-	if wait {
-		if err := enter(ctx, g.waiting); err != nil {
-			return false, err
-		}
-		defer func() { <-g.waiting }()
-	}
 	for {
 		s, err := g.client.Session(ctx)
 		if err != nil {
@@ -62,11 +59,13 @@ func (g gate) pass(ctx context.Context, wait bool, attempt try) (done bool, err 
 }
 
 func (g gate) try(ctx context.Context, s *core.Session, watch *backend.Watch, attempt try) (bool, time.Time, error) {
-	if err := enter(ctx, g.turn); err != nil {
-		return false, time.Time{}, err
+	select {
+	case g.turn <- struct{}{}:
+		defer func() { <-g.turn }()
+		return attempt(s, watch)
+	case <-ctx.Done():
+		return false, time.Time{}, ctx.Err()
 	}
-	defer func() { <-g.turn }()
-	return attempt(s, watch)
 }
 
 func (g gate) tryOrWait(ctx context.Context, s *core.Session, attempt try) (bool, error) {

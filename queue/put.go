@@ -126,6 +126,13 @@ func (p *producer) withRoom(ctx context.Context, wait bool, wanted int, add func
 	if p.maxLen == 0 {
 		return add(wanted)
 	}
+	if wait {
+		leave, err := p.gate.queueUp(ctx, nil)
+		if err != nil {
+			return err
+		}
+		defer leave()
+	}
 	done, err := p.gate.pass(ctx, wait, func(s *core.Session, watch *backend.Watch) (done bool, _ time.Time, _ error) {
 		if p.credit == 0 || time.Since(p.measured) > creditLife {
 			stats, err := p.store.measure(ctx, s.Nodes, watch, false)

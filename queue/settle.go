@@ -134,6 +134,13 @@ func (s *store) failure(reason string) func(record) move {
 	return func(item record) move { return s.fail(item, reason, 0) }
 }
 
+// releaseLater returns items that were taken but never reached a caller.
+func (s *store) releaseLater(taken []delivery) {
+	if len(taken) > 0 {
+		s.client.Go(func(ctx context.Context) { s.handBack(ctx, taken, s.release) })
+	}
+}
+
 // handBack returns items that nobody is working on, whichever of their nodes
 // are left. If it cannot, they go back when their session ends.
 func (s *store) handBack(ctx context.Context, taken []delivery, plan func(record) move) {

@@ -86,9 +86,7 @@ func (q *Queue[T]) grant(ctx context.Context, taken []delivery, began time.Time)
 		}
 		claims = append(claims, c)
 	}
-	if len(unclaimed) > 0 {
-		s.client.Go(func(ctx context.Context) { s.handBack(ctx, unclaimed, s.release) })
-	}
+	s.releaseLater(unclaimed)
 	if len(claims) > 0 {
 		return claims, nil
 	}

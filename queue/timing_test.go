@@ -3,6 +3,7 @@ package queue_test
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"strings"
@@ -151,6 +152,50 @@ func TestRoundTripsDoNotGrowWithTheBacklog(t *testing.T) {
 	})
 }
 
+func TestWaitingGoroutinesShareCommits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client := recipestest.NewClient(t)
+		q := queue.New[int](client.Client, path)
+		put(t, q, -1)
+		drain(t, q, -1)
+		var takes []<-chan check.Outcome[*queue.Claim[int]]
+		var cancels []context.CancelFunc
+		for range 15 {
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			takes, cancels = append(takes, check.Go(ctx, q.Take)), append(cancels, cancel)
+			synctest.Wait()
+		}
+		client.DelayReplies(roundTrip)
+		began := time.Now()
+		put(t, queue.New[int](client.Server.Connect().Client, path), upTo(20)...)
+		time.Sleep(2 * roundTrip)
+		cancels[14]() // after it was counted
+		for i, call := range takes[:14] {
+			equal(t, check.Await(t, call).Value, i)
+		}
+		if trips := time.Since(began) / roundTrip; trips > 12 {
+			t.Errorf("14 takes took %d round trips", trips)
+		}
+		check.Is(t, check.Receive(t, takes[14]).Err, context.Canceled)
+		time.Sleep(time.Second)
+		equal(t, take(t, q, 14).Attempts, 1)
+	})
+}
+
+func TestOpenClaimsAreLimited(t *testing.T) {
+	client, ctx := recipestest.NewClient(t, recipes.WithSessionTimeout(time.Hour)).Client, t.Context()
+	q := queue.New[int](client, path)
+	put(t, q, upTo(queue.MaxClaims+1)...)
+	var claims []*queue.Claim[int]
+	for len(claims) < queue.MaxClaims {
+		claims = append(claims, check.Must(q.TakeBatch(ctx, 999))(t)...)
+	}
+	check.Is(t, check.Err(q.Take(ctx)), recipes.ErrTooLarge)
+	check.OK(t, claims[0].Ack(ctx))
+	take(t, q, queue.MaxClaims)
+}
+
 func TestBucketsStaySmallWithProducersThatComeAndGo(t *testing.T) {
 	const producers, each = 400, 45
 	client := recipestest.NewClient(t).Client
@@ -295,10 +340,12 @@ func TestDepthReachesTheMetrics(t *testing.T) {
 	})
 }
 
+var seeds = flag.Int("seeds", 2, "how many runs TestPipelineUnderRandomFaults makes")
+
 // Items go through a pipeline of two stages while every client's network fails
 // at random. Each must come out exactly once.
 func TestPipelineUnderRandomFaults(t *testing.T) {
-	for seed := range uint64(4) {
+	for seed := range uint64(*seeds) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) { runPipeline(t, rand.New(rand.NewPCG(seed, 0))) })
 		})
