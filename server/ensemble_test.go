@@ -15,7 +15,7 @@ import (
 	"github.com/conclave-go/conclave/internal/memnet"
 	"github.com/conclave-go/conclave/server"
 	"github.com/conclave-go/conclave/server/internal/wire"
-	. "github.com/conclave-go/conclave/server/internal/wiretest" //nolint:staticcheck // the tests read as scripts
+	. "github.com/conclave-go/conclave/server/internal/wiretest"
 )
 
 // An ensemble is a set of hosts whose links to each other can be cut.
@@ -208,12 +208,7 @@ func TestARollingRestartCostsNoSessionAndNoWrite(t *testing.T) {
 				equal(t, r.Code, wire.OK)
 				acknowledged = append(acknowledged, r.Text())
 			}
-			// Where the leader has gone, the first handshake may meet the end of a term.
-			next, err := e.hosts[(i+1)%3].handshake(c.Resume())
-			if err != nil {
-				next = e.hosts[(i+1)%3].connectWith(c.Resume())
-			}
-			c = next
+			c = e.hosts[(i+1)%3].connectWith(c.Resume())
 			acknowledged = append(acknowledged, c.Do(get("/mine"), Create("/log/", "", wire.ModeSequential)).Text())
 			if outage := time.Since(began); outage > sessionTimeout/3 {
 				t.Fatalf("stopping member %d cost %v", h.cfg.ID, outage)
@@ -257,6 +252,14 @@ func TestAClientThatArrivesDuringAnElectionIsKeptWaiting(t *testing.T) {
 		go followers[0].start()
 		followers[1].connect().Do(Set("/", ""))
 		synctest.Wait()
+	})
+}
+
+func TestAHandshakeSentToALostLeaderIsAnsweredByTheNext(t *testing.T) {
+	inEnsemble(t, server.Config{}, func(t *testing.T, e *ensemble) {
+		c, follower := e.leader().connect(), e.in(server.Follower)[0]
+		e.isolate(e.leader())
+		follower.connectWith(c.Resume()).Do(Set("/", ""))
 	})
 }
 
@@ -399,9 +402,11 @@ func TestReconfig(t *testing.T) {
 		wantEvents(t, watcher, "changed /zookeeper/config")
 
 		leader := e.leader()
-		r = c.Do(change("", fmt.Sprint(leader.cfg.ID), r.Zxid))
-		want := r.Text()
+		// The leader steps down, which may cost the reply.
+		check(t, c.Send(change("", fmt.Sprint(leader.cfg.ID), r.Zxid)))
 		time.Sleep(time.Second)
+		version := e.leader().Status().MembersVersion
+		want := listing(version, slices.DeleteFunc([]int64{1, 2, 3, 4}, func(id int64) bool { return id == leader.cfg.ID })...)
 		leader.stop()
 		e.hosts = slices.DeleteFunc(e.hosts, func(h *host) bool { return h == leader })
 		follower.stop()

@@ -151,7 +151,7 @@ func (s *Server) dueNodes() (paths []string) {
 		}
 		if seen++; seen%nodesPerLock == 0 {
 			s.mu.RUnlock()
-			s.mu.RLock() //nolint:staticcheck // a waiting writer goes in between
+			s.mu.RLock() // a waiting writer goes in between
 		}
 	}
 	slices.Sort(paths)

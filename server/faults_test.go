@@ -13,7 +13,7 @@ import (
 
 	"github.com/conclave-go/conclave/server"
 	"github.com/conclave-go/conclave/server/internal/wire"
-	. "github.com/conclave-go/conclave/server/internal/wiretest" //nolint:staticcheck // the tests read as scripts
+	. "github.com/conclave-go/conclave/server/internal/wiretest"
 )
 
 var faultSeeds = flag.Uint64("fault-seeds", 2, "how many schedules of faults to run")

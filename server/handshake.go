@@ -2,6 +2,7 @@ package server
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"crypto/hmac"
 	"crypto/rand"
@@ -13,6 +14,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/conclave-go/conclave/server/internal/replica"
 	"github.com/conclave-go/conclave/server/internal/tree"
 	"github.com/conclave-go/conclave/server/internal/wire"
 )
@@ -43,15 +45,34 @@ func (c *conn) handshake() error {
 	c.greeting = wire.ConnectResponse{
 		TimeoutMillis: int32(timeout.Milliseconds()), Session: request.Session, HasReadOnly: request.HasReadOnly,
 	}
-	t := s.currentTerm()
-	if !t.Serving() {
-		ctx, cancel := context.WithDeadline(c.ctx, t.since.Add(s.electionGrace()))
-		defer cancel()
-		if t, err = s.awaitTerm(ctx); err != nil {
+	// The clients of a leader that has just gone arrive before this member knows.
+	// They are carried over to the next term, which is quicker than their next try.
+	for {
+		t, err := c.awaitLeader()
+		if err != nil {
 			return c.greetReadOnly(&request)
 		}
+		if err := c.greet(t, &request); !errors.Is(err, replica.ErrNotServing) {
+			return err
+		}
+		select {
+		case <-t.ctx.Done():
+		case <-c.ctx.Done():
+			return context.Cause(c.ctx)
+		}
 	}
-	return c.greet(t, &request)
+}
+
+// awaitLeader returns the term being served, or waits out a short election.
+func (c *conn) awaitLeader() (*term, error) {
+	s := c.server
+	t := s.currentTerm()
+	if t.Serving() {
+		return t, context.Cause(s.ctx)
+	}
+	ctx, cancel := context.WithDeadline(c.ctx, t.since.Add(s.electionGrace()))
+	defer cancel()
+	return s.awaitTerm(ctx)
 }
 
 func (c *conn) readHandshake() (request wire.ConnectRequest, err error) {
@@ -129,17 +150,51 @@ func (c *conn) greet(t *term, request *wire.ConnectRequest) error {
 	s.mu.RLock()
 	c.mu.Lock()
 	current := s.term == t
-	c.term, c.stalled = t, true
-	c.pipeline.push(pending{op: opHandshake, logged: true, received: time.Now()})
+	if current {
+		c.term = t
+		c.pipeline.push(pending{op: opHandshake, logged: true, received: time.Now()})
+	}
 	c.mu.Unlock()
 	s.mu.RUnlock()
 	if !current {
-		return errTermEnded
+		return replica.ErrNotServing
 	}
 	if err := s.replica.Propose(c.ctx, t.Term, c.id, entry.Encode()); err != nil {
 		return err
 	}
-	return c.await()
+	return c.awaitGreeting()
+}
+
+// awaitGreeting waits for finishHandshake or leaveTerm.
+func (c *conn) awaitGreeting() error {
+	for {
+		c.mu.Lock()
+		waiting, greeted := c.pipeline.len() > 0, c.session != 0
+		c.stalled = waiting
+		c.mu.Unlock()
+		switch {
+		case greeted:
+			return nil
+		case !waiting:
+			return cmp.Or(context.Cause(c.ctx), replica.ErrNotServing)
+		}
+		if err := c.await(); err != nil {
+			return err
+		}
+	}
+}
+
+// leaveTerm closes a connection that has a session, and has one that is waiting
+// for it ask again. It needs server.mu for writing.
+func (c *conn) leaveTerm() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.session != 0 {
+		c.closeLocked(errTermEnded)
+		return
+	}
+	c.term, c.pipeline = nil, pipeline{}
+	c.rouse()
 }
 
 func (s *Server) behind(zxid int64) bool {

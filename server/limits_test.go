@@ -14,7 +14,7 @@ import (
 
 	"github.com/conclave-go/conclave/server"
 	"github.com/conclave-go/conclave/server/internal/wire"
-	. "github.com/conclave-go/conclave/server/internal/wiretest" //nolint:staticcheck // the tests read as scripts
+	. "github.com/conclave-go/conclave/server/internal/wiretest"
 )
 
 // liveHeap counts the test's own memory too, so it overstates the server's.

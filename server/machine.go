@@ -167,7 +167,9 @@ func (m *machine) Changed(state replica.State) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.term.end()
-	m.closeSessions()
+	for _, c := range m.conns {
+		c.leaveTerm()
+	}
 	m.liveness.Reset()
 	m.term = newTerm(m.ctx, state)
 }

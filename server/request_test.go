@@ -9,7 +9,7 @@ import (
 
 	"github.com/conclave-go/conclave/server"
 	"github.com/conclave-go/conclave/server/internal/wire"
-	. "github.com/conclave-go/conclave/server/internal/wiretest" //nolint:staticcheck // the tests read as scripts
+	. "github.com/conclave-go/conclave/server/internal/wiretest"
 )
 
 // Each read in a pipeline must see every earlier write of its session and no later one.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/conclave-go/conclave/server"
 	"github.com/conclave-go/conclave/server/internal/wire"
-	. "github.com/conclave-go/conclave/server/internal/wiretest" //nolint:staticcheck // the tests read as scripts
+	. "github.com/conclave-go/conclave/server/internal/wiretest"
 )
 
 func TestTheTimeoutIsClampedAndTheReadOnlyByteEchoed(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/conclave-go/conclave/server/internal/wire"
-	. "github.com/conclave-go/conclave/server/internal/wiretest" //nolint:staticcheck // the tests read as scripts
+	. "github.com/conclave-go/conclave/server/internal/wiretest"
 )
 
 var writeFixtures = flag.Bool("write-fixtures", false, "write the fixtures of a new format version")

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/conclave-go/conclave/server/internal/wire"
-	. "github.com/conclave-go/conclave/server/internal/wiretest" //nolint:staticcheck // the tests read as scripts
+	. "github.com/conclave-go/conclave/server/internal/wiretest"
 )
 
 func with(r wire.Request, change func(*wire.Request)) wire.Request {

@@ -51,7 +51,7 @@ const (
 	OpRestore
 )
 
-// RestoreOverData, as the Type of an OpRestore, lets it replace a tree that is not empty.
+// RestoreOverData is the Type of an OpRestore that may replace a tree that is not empty.
 const RestoreOverData = 1
 
 // IsCreate reports whether op is one of the four creates.
