@@ -86,3 +86,20 @@ func ExampleMulti() {
 	}
 	// Output: transferring
 }
+
+func ship(context.Context, int64) error { return nil }
+
+func Example() {
+	ctx := context.Background()
+	client, err := recipes.Connect(ctx, "embedded://")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer client.Close()
+
+	err = lock.NewMutex(client, "/orders/3456890").Do(ctx, func(ctx context.Context, h *lock.Hold) error {
+		return ship(ctx, h.Token()) // if we are cut off, ctx ends before a rival gets the lock
+	})
+	fmt.Println(err)
+	// Output: <nil>
+}
