@@ -1,10 +1,7 @@
 package discovery
 
 import (
-	"context"
-	"errors"
 	"maps"
-	"net/http"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -62,32 +59,6 @@ func without(instances []Instance, unwanted func(Instance) bool) []Instance {
 		return instances
 	}
 	return slices.DeleteFunc(slices.Clone(instances), unwanted)
-}
-
-// An outcome is what an attempt says about an instance.
-type outcome int
-
-const (
-	answered   outcome = iota
-	abandoned          // by the caller, which says nothing
-	struggling         // it may be the request's fault
-	unreachable
-)
-
-func outcomeOf(ctx context.Context, resp *http.Response, err error) outcome {
-	switch {
-	case err == nil && resp.StatusCode >= http.StatusBadGateway && resp.StatusCode <= http.StatusGatewayTimeout:
-		return struggling
-	case err == nil:
-		return answered
-	case ctx.Err() == nil:
-		return unreachable
-	}
-	// http.Client's Timeout may cancel a moment before its deadline is noticed.
-	if deadline, ok := ctx.Deadline(); ok && !time.Now().Before(deadline) || errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		return struggling
-	}
-	return abandoned
 }
 
 const (

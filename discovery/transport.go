@@ -3,14 +3,11 @@ package discovery
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
-	"net/http/httptrace"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/conclave-go/conclave/internal/core"
@@ -38,9 +35,10 @@ const (
 // buffers and strings. A failure while the response's body is read is not
 // retried.
 //
-// An instance is avoided after a failed connection, or after three of those
-// statuses or missed deadlines in a row: for a second, doubling up to 30 while
-// it keeps failing. If all are avoided, they are tried all the same.
+// An instance is avoided if no connection could be made, or after three broken
+// connections, such statuses or missed deadlines in a row: for a second,
+// doubling up to 30 while it keeps failing. If all are avoided, they are tried
+// all the same.
 type Transport struct {
 	registry  *Registry
 	base      http.RoundTripper
@@ -116,18 +114,17 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		target := targets.pick(route, key)
 		out := req.Clone(req.Context())
 		out.URL.Host, out.Host, out.Body = target, cmp.Or(req.Host, req.URL.Host), body
-		resp, unsent, err := t.send(out)
-		outcome := outcomeOf(req.Context(), resp, err)
+		resp, outcome, err := t.send(out)
 		route.health.record(target, outcome)
 
-		again := outcome != answered && req.Context().Err() == nil && (unsent || isIdempotent(req)) &&
-			attempt < t.attempts && targets.drop(target)
+		again := (outcome == unreachable || outcome == struggling && isIdempotent(req)) &&
+			req.Context().Err() == nil && attempt < t.attempts && targets.drop(target)
 		if again {
 			body, again = rewind(req)
 		}
 		switch {
 		case !again && err != nil:
-			return nil, fmt.Errorf("%s at %s, attempt %d: %w", req.URL.Host, target, attempt, err)
+			return nil, &attemptError{address: target, attempt: attempt, err: err}
 		case !again:
 			return resp, nil
 		case resp != nil:
@@ -154,18 +151,6 @@ func (t *Transport) resolve(req *http.Request) (*route, *targets, error) {
 		return nil, nil, core.Named("service", route.service.dir, fmt.Errorf("%w: all have only a TLS port; use https", ErrNoInstance))
 	}
 	return route, targets, nil
-}
-
-// send also reports whether it is certain that the request did not leave.
-func (t *Transport) send(req *http.Request) (_ *http.Response, unsent bool, _ error) {
-	var asked, connected atomic.Bool
-	resp, err := t.base.RoundTrip(req.WithContext(httptrace.WithClientTrace(req.Context(), &httptrace.ClientTrace{
-		GetConn: func(string) { asked.Store(true) },
-		GotConn: func(httptrace.GotConnInfo) { connected.Store(true) },
-	})))
-	// net/http leaves an idle connection for a new one only when that is safe.
-	op, _ := errors.AsType[*net.OpError](err)
-	return resp, err != nil && (asked.Load() && !connected.Load() || op != nil && op.Op == "dial"), err
 }
 
 // isIdempotent is net/http's own rule. It leaves out PUT and DELETE, whose

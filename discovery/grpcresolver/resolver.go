@@ -56,6 +56,7 @@ type watcher struct {
 	conn    resolver.ClientConn
 	service string
 	secure  bool
+	found   bool // gRPC has been given an address
 	cancel  context.CancelFunc
 	stopped chan struct{}
 }
@@ -88,10 +89,13 @@ func (w *watcher) update(list discovery.List) {
 			state.Endpoints = append(state.Endpoints, resolver.Endpoint{Addresses: []resolver.Address{address}})
 		}
 	}
-	_ = w.conn.UpdateState(state) // a refusal only asks for the next list, which will come
-	if len(seen) == 0 {
+	// An error names the service, which helps with a misspelt one, but only an
+	// empty state makes gRPC drop the addresses it has.
+	if w.found = w.found || len(seen) > 0; !w.found {
 		w.conn.ReportError(fmt.Errorf("service %s: %w", w.service, discovery.ErrNoInstance))
+		return
 	}
+	_ = w.conn.UpdateState(state) // a refusal only asks for the next list, which will come
 }
 
 // ResolveNow has nothing to do: changes are pushed.

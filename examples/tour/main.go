@@ -35,6 +35,13 @@ var steps = []struct {
 	{"Several locks at once", showMulti},
 	{"Election", showElection},
 	{"Live configuration", showConfig},
+	{"Service discovery", showDiscovery},
+	{"Cache", showCache},
+	{"A node that restores itself", showPresence},
+	{"Group", showGroup},
+	{"Barriers", showBarriers},
+	{"Counter and shared value", showCounter},
+	{"Metrics", showMetrics},
 }
 
 func main() {

@@ -14,21 +14,26 @@ import (
 	"github.com/conclave-go/conclave/recipes"
 )
 
-func startCurator(t *testing.T, b *backends.Backend) *peer {
+// startJava runs a program in testdata with Curator, and with the jars of its
+// service discovery that are named.
+func startJava(t *testing.T, b *backends.Backend, program string, discoveryJars ...string) *peer {
 	testenv.Program(t, "javac", "default-jdk-headless") // Running a source file needs it.
 	var jars []string
 	for _, name := range []string{"curator-recipes", "curator-framework", "curator-client", "zookeeper", "guava", "slf4j-nop"} {
 		jars = append(jars, testenv.File(t, "/usr/share/java/"+name+".jar", "libcurator-recipes-java"))
 	}
+	for _, name := range discoveryJars {
+		jars = append(jars, testenv.File(t, "/usr/share/java/"+name+".jar", "libcurator-discovery-java"))
+	}
 	return startPeer(t, b, "Curator", testenv.Program(t, "java", "default-jdk-headless"),
 		"-Xmx128m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1",
-		"-cp", strings.Join(jars, string(filepath.ListSeparator)), "testdata/CuratorPeer.java")
+		"-cp", strings.Join(jars, string(filepath.ListSeparator)), "testdata/"+program+".java")
 }
 
 func TestCurator(t *testing.T) {
 	backends.RunOn(t, zooKeeperProtocol, func(t *testing.T, b *backends.Backend) {
 		t.Parallel()
-		java, client := startCurator(t, b), b.Connect(t).Client
+		java, client := startJava(t, b, "CuratorPeer"), b.Connect(t).Client
 		// The checks share one JVM, which a failure leaves in an unknown state.
 		run := func(name string, test func(*testing.T, *peer, *recipes.Client)) {
 			if !t.Run(name, func(t *testing.T) { test(t, java, client) }) {

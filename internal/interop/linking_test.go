@@ -22,6 +22,7 @@ func TestProgramsLinkOnlyWhatTheyUse(t *testing.T) {
 	}{
 		{[]string{module + "lock", module + "backend/zookeeper"}, []string{zooKeeper}, []string{grpc, etcd, "protobuf"}},
 		{[]string{module + "lock", module + "backend/etcd"}, []string{grpc, etcd}, []string{zooKeeper}},
+		{[]string{module + "discovery"}, nil, []string{grpc, etcd, zooKeeper, "prometheus"}},
 		{[]string{module + "backend/backendtest"}, nil, []string{grpc, etcd, zooKeeper}},
 	} {
 		output, err := exec.CommandContext(t.Context(), "go", append([]string{"list", "-deps"}, program.imports...)...).Output()

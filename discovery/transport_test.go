@@ -1,0 +1,303 @@
+package discovery_test
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"runtime"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/iotest"
+	"testing/synctest"
+	"time"
+
+	"github.com/conclave-go/conclave/discovery"
+	"github.com/conclave-go/conclave/internal/check"
+	"github.com/conclave-go/conclave/internal/memnet"
+	"github.com/conclave-go/conclave/internal/testrig/backends"
+	"github.com/conclave-go/conclave/recipes"
+	"github.com/conclave-go/conclave/recipes/recipestest"
+)
+
+func echo(name string) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		fmt.Fprintf(w, "%s%s", name, body)
+	}
+}
+
+func httpClient(t *testing.T, client *recipes.Client, options ...discovery.TransportOption) *http.Client {
+	transport := registry(client).Transport(options...)
+	t.Cleanup(func() { check.OK(t, transport.Close()) })
+	return &http.Client{Transport: transport}
+}
+
+// do returns the body of an answer, or else its status or "error".
+func do(client *http.Client, req *http.Request) string {
+	resp, err := client.Do(req)
+	if err != nil {
+		return "error"
+	}
+	defer resp.Body.Close()
+	if body, err := io.ReadAll(resp.Body); err == nil && resp.StatusCode == http.StatusOK {
+		return string(body)
+	}
+	return fmt.Sprint(resp.StatusCode)
+}
+
+func get(t *testing.T, client *http.Client, url string) string {
+	return do(client, check.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil))(t))
+}
+
+func TestTransportBalancesAndSurvives(t *testing.T) {
+	backends.Run(t, func(t *testing.T, b *backends.Backend) {
+		t.Parallel()
+		servers, registrations := map[string]*httptest.Server{}, map[string]*discovery.Registration{}
+		caller := b.Connect(t)
+		for _, name := range []string{"a", "b", "c"} {
+			servers[name] = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				if r.Host != "orders" || r.URL.String() != "/x%2Fy?q=1" {
+					t.Errorf("the instance was asked for %s %s", r.Host, r.URL)
+				}
+				echo(name)(w, r)
+			}))
+			defer servers[name].Close()
+			instance := discovery.Instance{Service: "orders", Address: servers[name].Listener.Addr().String()}
+			registrations[name] = check.Must(registry(b.Connect(t).Client).Register(t.Context(), instance))(t)
+		}
+		check.OK(t, caller.Sync(t.Context()))
+		client := httpClient(t, caller.Client)
+		spread := func() string {
+			answers := map[string]int{}
+			for range 6 {
+				answers[get(t, client, "http://orders/x%2Fy?q=1")]++
+			}
+			return fmt.Sprint(answers)
+		}
+		if got := spread(); got != "map[a:2 b:2 c:2]" {
+			t.Fatal(got)
+		}
+		check.OK(t, registrations["a"].Drain(t.Context()))
+		check.Eventually(t, "the drained instance gets nothing", func() bool { return spread() == "map[b:3 c:3]" })
+
+		caller.Partition()
+		servers["b"].Close()
+		if got := spread(); got != "map[c:6]" {
+			t.Fatal(got)
+		}
+	})
+}
+
+// A site runs instances on a network in memory, oldest first. A nil handler is
+// an instance that refuses connections.
+func site(t *testing.T, handlers []http.HandlerFunc, options ...discovery.TransportOption) *http.Client {
+	client, network := recipestest.NewClient(t).Client, new(memnet.Network)
+	for i, handler := range handlers {
+		address := register(t, client, fmt.Sprint("i", i)).Instance().Address
+		if handler != nil {
+			server, listener := &http.Server{Handler: handler}, check.Must(network.Listen(address))(t)
+			go func() { _ = server.Serve(listener) }()
+			t.Cleanup(func() { _ = server.Close() })
+		}
+	}
+	base := discovery.WithBase(&http.Transport{DialContext: network.Dial})
+	return httpClient(t, client, append([]discovery.TransportOption{base, discovery.WithPicker(discovery.Primary)}, options...)...)
+}
+
+func status(code int) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		w.WriteHeader(code)
+	}
+}
+
+func crash(_ http.ResponseWriter, r *http.Request) {
+	_, _ = io.Copy(io.Discard, r.Body)
+	panic(http.ErrAbortHandler)
+}
+
+func TestTransportRetriesOnlyWhatIsSafe(t *testing.T) {
+	for _, tc := range []struct {
+		name, method string
+		first        http.HandlerFunc
+		key, stream  bool
+		want         string
+	}{
+		{name: "refused POST", method: "POST", want: "second+body"},
+		{name: "refused POST of a stream", method: "POST", stream: true, want: "error"},
+		{name: "broken GET", method: "GET", first: crash, want: "second+body"},
+		{name: "broken POST", method: "POST", first: crash, want: "error"},
+		{name: "broken PUT", method: "PUT", first: crash, want: "error"},
+		{name: "broken POST with a key", method: "POST", first: crash, key: true, want: "second+body"},
+		{name: "GET with 503", method: "GET", first: status(503), want: "second+body"},
+		{name: "GET with 500", method: "GET", first: status(500), want: "500"},
+		{name: "POST with 503", method: "POST", first: status(503), want: "503"},
+		{name: "stream with a key and 502", method: "POST", first: status(502), key: true, stream: true, want: "502"},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				var body io.Reader = strings.NewReader("+body")
+				if tc.stream {
+					body = io.MultiReader(body)
+				}
+				req := check.Must(http.NewRequestWithContext(t.Context(), tc.method, "http://orders/", body))(t)
+				if tc.key {
+					req.Header.Set("Idempotency-Key", "17")
+				}
+				if got := do(site(t, []http.HandlerFunc{tc.first, echo("second")}), req); got != tc.want || req.URL.Host != "orders" {
+					t.Fatalf("got %q for %s, want %q", got, req.URL, tc.want)
+				}
+			})
+		})
+	}
+}
+
+func TestTransportAttempts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		handlers := []http.HandlerFunc{nil, status(502), status(503), echo("fourth")}
+		for attempts, want := range map[int]string{1: "error", 3: "503", 9: "fourth"} {
+			if got := get(t, site(t, handlers, discovery.WithAttempts(attempts)), "http://orders/"); got != want {
+				t.Errorf("%d attempts gave %q, want %q", attempts, got, want)
+			}
+		}
+	})
+}
+
+func TestTransportAvoidsAFailingInstanceUntilItRecovers(t *testing.T) {
+	hang := func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }
+	for name, failure := range map[string]http.HandlerFunc{"crash": crash, "503": status(503), "hang": hang} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				var recovered atomic.Bool
+				var failures atomic.Int32
+				client := site(t, []http.HandlerFunc{func(w http.ResponseWriter, r *http.Request) {
+					if recovered.Load() {
+						echo("first")(w, r)
+					} else {
+						failures.Add(1)
+						failure(w, r)
+					}
+				}, echo("second")})
+				client.Timeout = 100 * time.Millisecond
+				for range 600 {
+					get(t, client, "http://orders/")
+					time.Sleep(100 * time.Millisecond)
+				}
+				if n := failures.Load(); n < 5 || n > 9 {
+					t.Fatalf("the failing instance got %d of a minute's 600 requests", n)
+				}
+				recovered.Store(true)
+				time.Sleep(30 * time.Second)
+				if got := get(t, client, "http://orders/"); got != "first" {
+					t.Fatalf("after recovering: %q", got)
+				}
+			})
+		})
+	}
+}
+
+func TestTransportTriesAnAvoidedInstanceIfThereIsNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var calls atomic.Int32
+		client := site(t, []http.HandlerFunc{func(w http.ResponseWriter, r *http.Request) {
+			if calls.Add(1) == 1 {
+				crash(w, r)
+			}
+			echo("only")(w, r)
+		}})
+		if got := get(t, client, "http://orders/") + " " + get(t, client, "http://orders/"); got != "error only" {
+			t.Fatal(got)
+		}
+	})
+}
+
+func TestTransportDoesNotBlameAnInstanceForItsCaller(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client := site(t, []http.HandlerFunc{func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == "/slow" {
+				<-r.Context().Done()
+			}
+			echo("first")(w, r)
+		}, echo("second")})
+		for range 5 {
+			ctx, cancel := context.WithCancel(t.Context())
+			time.AfterFunc(time.Millisecond, cancel)
+			check.Is(t, check.Err(client.Do(check.Must(http.NewRequestWithContext(ctx, "GET", "http://orders/slow", nil))(t))), context.Canceled)
+
+			broken := errors.New("the upload's source failed")
+			check.Is(t, check.Err(client.Post("http://orders/", "text/plain", iotest.ErrReader(broken))), broken)
+		}
+		if got := get(t, client, "http://orders/"); got != "first" {
+			t.Fatal(got)
+		}
+	})
+}
+
+func TestTransportKeys(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client := site(t, []http.HandlerFunc{echo("a"), echo("b"), echo("c")}, discovery.WithPicker(discovery.ConsistentHash))
+		homes := map[string]bool{}
+		for n := range 30 {
+			key := fmt.Sprint("/", n)
+			req := check.Must(http.NewRequestWithContext(discovery.ContextWithKey(t.Context(), key), "GET", "http://orders/other", nil))(t)
+			home := get(t, client, "http://orders"+key)
+			if homes[home] = true; do(client, req) != home {
+				t.Fatalf("%s has two homes", key)
+			}
+		}
+		if len(homes) != 3 {
+			t.Fatal(homes)
+		}
+	})
+}
+
+func TestTransportTLS(t *testing.T) {
+	server := httptest.NewUnstartedServer(echo("secure"))
+	server.EnableHTTP2 = true
+	server.StartTLS()
+	defer server.Close()
+	client := recipestest.NewClient(t).Client
+	address := server.Listener.Addr().(*net.TCPAddr)
+	check.Must(registry(client).Register(t.Context(), discovery.Instance{Service: "orders", Address: address.String(), TLSPort: address.Port}))(t)
+
+	web := httpClient(t, client, discovery.WithBase(server.Client().Transport))
+	if got := get(t, web, "https://orders/"); got != "secure" {
+		t.Fatal(got)
+	}
+	check.Is(t, check.Err(web.Get("http://orders/")), discovery.ErrNoInstance)
+	_, err := httpClient(t, client).Get("https://orders/")
+	if _, refused := errors.AsType[*tls.CertificateVerificationError](err); !refused {
+		t.Fatalf("an unknown certificate gave %v", err)
+	}
+}
+
+func TestTransportRefusalsAndLimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client := site(t, []http.HandlerFunc{echo("a")})
+		check.Is(t, check.Err(client.Get("http://orders:8080/")), recipes.ErrInvalid)
+		before := runtime.NumGoroutine()
+		const names = 1500
+		var perName int
+		for n := range names {
+			check.Is(t, check.Err(client.Get(fmt.Sprint("http://unknown", n))), discovery.ErrNoInstance)
+			if n == 99 {
+				synctest.Wait()
+				perName = (runtime.NumGoroutine() - before + 50) / 100
+			}
+		}
+		if synctest.Wait(); runtime.NumGoroutine()-before > 1100*perName {
+			t.Fatalf("%d names left %d goroutines", names, runtime.NumGoroutine()-before)
+		}
+		if got := get(t, client, "http://orders/"); got != "a" {
+			t.Fatal(got)
+		}
+		check.OK(t, client.Transport.(*discovery.Transport).Close())
+		check.Is(t, check.Err(client.Get("http://orders/")), discovery.ErrClosed)
+	})
+}
