@@ -23,6 +23,9 @@ import (
 //   - [recipes.ErrUnknownOutcome] if ctx ends first. The call carries on in the
 //     background, and repeating it waits for the same answer.
 //   - [recipes.ErrReleased] if the claim was settled in another way.
+//
+// Their ctx may be the claim's own or a handler's, though settling ends it. They
+// then wait until its deadline, or without one for a session timeout.
 type Claim[T any] struct {
 	Item[T]
 	claim *claim

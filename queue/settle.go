@@ -70,6 +70,16 @@ func (c *claim) await(ctx context.Context) error {
 	select {
 	case <-c.done:
 	case <-ctx.Done():
+		if errors.Is(context.Cause(ctx), core.ErrReleased) {
+			// ctx rests on the claim, as a handler's does, so settling has ended it.
+			deadline, has := ctx.Deadline()
+			if !has {
+				deadline = time.Now().Add(c.session.Timeout())
+			}
+			ctx, cancel := context.WithDeadline(context.WithoutCancel(ctx), deadline)
+			defer cancel()
+			return c.await(ctx)
+		}
 	}
 	select {
 	case <-c.done:

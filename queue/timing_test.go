@@ -286,7 +286,7 @@ func TestConsumeSettlesEveryWay(t *testing.T) {
 			case c.Value == "fails":
 				return errJam
 			case c.Value == "rejected":
-				return c.Reject(t.Context(), errJam)
+				check.OK(t, c.Reject(ctx, errJam))
 			case c.Value == "cut off" && c.Attempts == 1:
 				client.Partition()
 				check.Ends(t, ctx, recipes.ErrHoldLost)
@@ -309,6 +309,28 @@ func TestConsumeSettlesEveryWay(t *testing.T) {
 			equal(t, counts(t, q), queue.Stats{Claimed: 1, Dead: 2})
 		}()
 		t.Error(q.Consume(t.Context(), func(context.Context, *queue.Claim[string]) error { panic(errJam) }))
+	})
+}
+
+func TestSettlingUnderTheClaimsOwnContext(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client := recipestest.NewClient(t)
+		q := queue.New[int](client.Client, path)
+		put(t, q, 1, 2)
+		client.DelayReplies(roundTrip)
+		c := take(t, q, 1)
+		check.OK(t, c.Ack(c.Context()))
+
+		c = take(t, q, 2)
+		client.Partition()
+		brief, cancel := context.WithTimeout(c.Context(), time.Second)
+		defer cancel()
+		began := time.Now()
+		check.Is(t, c.Ack(brief), recipes.ErrUnknownOutcome, context.DeadlineExceeded)
+		equal(t, time.Since(began), time.Second)
+		client.Heal()
+		check.OK(t, c.Ack(c.Context()))
+		drain(t, q)
 	})
 }
 

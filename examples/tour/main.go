@@ -34,6 +34,8 @@ var steps = []struct {
 	{"Read-write lock", showRWMutex},
 	{"Several locks at once", showMulti},
 	{"Election", showElection},
+	{"Queue", showQueue},
+	{"IDs", showIDs},
 	{"Live configuration", showConfig},
 	{"Service discovery", showDiscovery},
 	{"Cache", showCache},

@@ -1,0 +1,56 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"testing"
+
+	"github.com/conclave-go/conclave/internal/check"
+	"github.com/conclave-go/conclave/internal/testrig/backends"
+	"github.com/conclave-go/conclave/queue"
+	"github.com/conclave-go/conclave/recipes"
+)
+
+func TestMain(m *testing.M) { backends.Main(m) }
+
+func TestAnotherPoolFinishesTheJobsOfOneThatDies(t *testing.T) {
+	backends.Run(t, func(t *testing.T, b *backends.Backend) {
+		t.Parallel()
+		const jobs = 10
+		dying, surviving := b.Connect(t).Client, b.Connect(t).Client
+		ctx, stop := context.WithCancel(t.Context())
+		defer stop()
+		check.OK(t, submit(ctx, surviving, jobs))
+		seen, ended := make(chan job, 2*jobs), make(chan error, 1)
+
+		go func() {
+			ended <- work(ctx, dying, 2, func(ctx context.Context, j job) error {
+				seen <- j
+				<-ctx.Done()
+				return ctx.Err()
+			})
+		}()
+		check.Receive(t, seen)
+		check.Receive(t, seen)
+		check.OK(t, dying.Close())
+		check.Is(t, check.Receive(t, ended), recipes.ErrClosed)
+
+		go func() {
+			ended <- work(ctx, surviving, 3, func(_ context.Context, j job) error {
+				if j.Image == "photo-7.jpg" {
+					return errors.New("not an image")
+				}
+				seen <- j
+				return nil
+			})
+		}()
+		for done := make(map[job]bool); len(done) < jobs-1; {
+			done[check.Receive(t, seen)] = true
+		}
+		check.Eventually(t, "only the broken job is left, in the dead letters", func() bool {
+			return check.Must(openQueue(surviving).Stats(ctx))(t) == queue.Stats{Dead: 1, Consumers: 1}
+		})
+		stop()
+		check.Is(t, check.Receive(t, ended), context.Canceled)
+	})
+}

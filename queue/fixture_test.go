@@ -1,0 +1,39 @@
+package queue_test
+
+import (
+	"encoding/json"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/conclave-go/conclave/internal/check"
+	"github.com/conclave-go/conclave/internal/testrig/backends"
+	"github.com/conclave-go/conclave/queue"
+	"github.com/conclave-go/conclave/recipes"
+)
+
+// The fixture has every kind of lane, a chain of buckets, a consumer that has
+// crashed, and dead letters. Its values count up in the order of delivery.
+func TestOpensVersion1(t *testing.T) {
+	everywhere(t, func(t *testing.T, b *backends.Backend) {
+		var nodes []struct{ Path, Data string }
+		check.OK(t, json.Unmarshal(check.Must(os.ReadFile("testdata/v1.json"))(t), &nodes))
+		client, ctx := b.Connect(t).Client, t.Context()
+		for _, node := range nodes {
+			mode := recipes.Persistent
+			if strings.HasSuffix(node.Path, "/i-") {
+				mode = recipes.PersistentSequential
+			}
+			check.Must(client.Create(ctx, node.Path, []byte(node.Data), mode))(t)
+		}
+
+		q := queue.New[int](client, path)
+		equal(t, counts(t, q), queue.Stats{Ready: 10, Delayed: 1, Dead: 1})
+		equal(t, peeked(t, q, 20), "[1 2 3 4 5 6 7 8 9 10]")
+		dead := check.Must(q.DeadLetters().Peek(ctx))(t)
+		equal(t, dead.PutAt.UTC().Format("2006-01-02"), "2026-01-01")
+		equal(t, dead, queue.Item[int]{Value: 11, ID: strings.Repeat("k", 26), PutAt: dead.PutAt, Attempts: 5, LastError: "out of stock"})
+		drain(t, q, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10)
+		drain(t, q.DeadLetters(), 11, 12)
+	})
+}
