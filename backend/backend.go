@@ -95,6 +95,14 @@ type Session interface {
 	Close() error
 }
 
+// OrderedWatches is what a [Session] may also implement, to save the recipes a
+// read each time that a lock changes hands.
+type OrderedWatches interface {
+	// WatchesAreCurrent reports that every watch has been notified of every
+	// change up to the latest one that any read or watch has shown.
+	WatchesAreCurrent() bool
+}
+
 // State is how a session stands with the service.
 type State int
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/conclave-go/conclave/backend"
@@ -29,6 +30,8 @@ type Hold struct {
 
 	ctx    context.Context
 	cancel context.CancelCauseFunc
+
+	rewatched atomic.Bool // so there was a moment when no watch was set
 
 	mu         sync.Mutex
 	node       string
@@ -56,9 +59,17 @@ func (h *Hold) Bind(ctx context.Context, node string) error {
 	return h.inspect(ctx, h.watch())
 }
 
-// Confirm checks that the node is still there. The watch may be behind, so a
-// recipe that has waited calls this before Grant.
+// Confirm checks that the node is still there.
 func (h *Hold) Confirm(ctx context.Context) error { return h.inspect(ctx, nil) }
+
+// CatchUp checks that the node outlasted whatever other watches have reported.
+// Its own may be behind them, so a recipe that has waited calls this before Grant.
+func (h *Hold) CatchUp(ctx context.Context) error {
+	if watches, ok := h.session.backend.(backend.OrderedWatches); ok && watches.WatchesAreCurrent() && !h.rewatched.Load() {
+		return context.Cause(h.ctx)
+	}
+	return h.Confirm(ctx)
+}
 
 func (h *Hold) inspect(ctx context.Context, watch *backend.Watch) error {
 	node, err := h.session.Get(ctx, h.Node(), watch)
@@ -83,6 +94,7 @@ func (h *Hold) watch() *backend.Watch {
 			h.lose(errNodeDeleted)
 			return
 		}
+		h.rewatched.Store(true)
 		h.session.client.Go(func(ctx context.Context) {
 			if err := h.inspect(ctx, h.watch()); err != nil {
 				h.lose(err) // a hold that cannot be watched is not kept blind

@@ -16,6 +16,8 @@ import (
 // again, which keeps the listing out of the handoff. A release wakes two
 // waiters at most, besides the readers that it admits.
 func (w *waiter) awaitTurn(ctx context.Context, at place) (err error) {
+	var nearest departure
+	defer func() { nearest.stop() }()
 	for ; err == nil; at, err = w.look(ctx, nil) {
 		blockers := at.ahead
 		if w.self.isReader() {
@@ -27,17 +29,28 @@ func (w *waiter) awaitTurn(ctx context.Context, at place) (err error) {
 			return nil
 		case w.NoWait:
 			return ErrBusy
+		case nearest.entry != blockers[last]:
+			// Watched from the start, so that the handoff itself needs no request.
+			nearest.stop()
+			if nearest, err = w.watchDeparture(ctx, blockers[last]); err != nil {
+				return err
+			}
+		}
+		switch {
 		case w.self.isReader() || slices.ContainsFunc(blockers, entry.mayLeaveReader):
-			err = w.awaitGone(ctx, blockers[last])
+			err = w.awaitDeparture(ctx, &nearest)
 		case last > 1:
 			err = w.awaitGone(ctx, blockers[last-1])
 		default:
-			for _, blocker := range blockers {
-				if err := w.awaitGone(ctx, blocker); err != nil {
-					return err
-				}
+			if last == 1 {
+				err = w.awaitGone(ctx, blockers[0])
 			}
-			return w.hold.Confirm(ctx)
+			if err == nil {
+				err = w.awaitDeparture(ctx, &nearest)
+			}
+			if err == nil {
+				return w.hold.CatchUp(ctx)
+			}
 		}
 		if err != nil {
 			return err
@@ -46,30 +59,68 @@ func (w *waiter) awaitTurn(ctx context.Context, at place) (err error) {
 	return err
 }
 
+// A departure is a watch on an entry. It has no trigger once the entry is gone.
+type departure struct {
+	entry
+	trigger *core.Trigger
+}
+
+func (d *departure) stop() {
+	if d.trigger != nil {
+		d.trigger.Stop()
+		d.trigger = nil
+	}
+}
+
+func (w *waiter) watchDeparture(ctx context.Context, e entry) (departure, error) {
+	d := departure{e, core.NewTrigger(ctx)}
+	_, err := w.session.Get(ctx, core.Join(w.Dir, e.Name), d.trigger.Watch())
+	if errors.Is(err, backend.ErrNotFound) {
+		d.stop()
+		return d, nil
+	}
+	return d, err
+}
+
+func (w *waiter) awaitDeparture(ctx context.Context, d *departure) error {
+	for d.trigger != nil {
+		gone, err := w.session.Await(ctx, d.trigger)
+		if d.stop(); err == nil && !gone {
+			*d, err = w.watchDeparture(ctx, d.entry)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *waiter) awaitGone(ctx context.Context, e entry) error {
+	d, err := w.watchDeparture(ctx, e)
+	defer d.stop()
+	if err != nil {
+		return err
+	}
+	return w.awaitDeparture(ctx, &d)
+}
+
 // mayLeaveReader is the one exception to entries never arriving ahead: a
 // Curator writer that downgrades gives its read entry its own sequence number.
 func (e entry) mayLeaveReader() bool { return strings.Contains(e.Name, Write) }
 
-func (w *waiter) awaitGone(ctx context.Context, e entry) error {
-	for {
-		if gone, err := w.awaitChange(ctx, e, nil); gone || err != nil {
-			return err
-		}
-	}
-}
-
 // awaitChange waits for e to change or go, unless it is already as wanted.
-func (w *waiter) awaitChange(ctx context.Context, e entry, wanted func(backend.Node) bool) (gone bool, _ error) {
+func (w *waiter) awaitChange(ctx context.Context, e entry, wanted func(backend.Node) bool) error {
 	trigger := core.NewTrigger(ctx)
 	defer trigger.Stop()
 	node, err := w.session.Get(ctx, core.Join(w.Dir, e.Name), trigger.Watch())
 	switch {
 	case errors.Is(err, backend.ErrNotFound):
-		return true, nil
-	case err != nil || wanted != nil && wanted(node):
-		return false, err
+		return nil
+	case err != nil || wanted(node):
+		return err
 	}
-	return w.session.Await(ctx, trigger)
+	_, err = w.session.Await(ctx, trigger)
+	return err
 }
 
 // awaitPermit waits until fewer than permits entries are ahead. Only the first
@@ -85,7 +136,7 @@ func (w *waiter) awaitPermit(ctx context.Context, at place, permits int) (err er
 		case len(at.ahead) == permits:
 			at, err = w.awaitVacancy(ctx, permits)
 		default:
-			_, err = w.awaitChange(ctx, at.ahead[len(at.ahead)-1], func(node backend.Node) bool {
+			err = w.awaitChange(ctx, at.ahead[len(at.ahead)-1], func(node backend.Node) bool {
 				unseen := node.Modified != node.Created && node.Modified != seen
 				seen = node.Modified
 				return unseen
