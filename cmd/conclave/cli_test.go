@@ -52,13 +52,17 @@ type cli struct {
 	stdin string
 }
 
-// onEachBackend runs a test on all backends at once.
+// onEachBackend runs a test on all backends at once. These tests mostly wait,
+// and t.Parallel would admit only one for each core.
 func onEachBackend(t *testing.T, test func(t *testing.T, c cli, b *backends.Backend)) {
 	t.Parallel()
-	backends.Run(t, func(t *testing.T, b *backends.Backend) {
-		t.Parallel()
-		test(t, cli{t: t, url: b.URL()}, b)
-	})
+	var rows sync.WaitGroup
+	defer rows.Wait()
+	for _, name := range []string{backends.Embedded, backends.ZooKeeper, backends.Etcd} {
+		rows.Go(func() {
+			backends.RunOn(t, []string{name}, func(t *testing.T, b *backends.Backend) { test(t, cli{t: t, url: b.URL()}, b) })
+		})
+	}
 }
 
 func onBundledServer(t *testing.T) (cli, *backends.Backend) {

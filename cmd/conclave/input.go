@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"os"
@@ -19,7 +20,14 @@ func openInput(cmd *cobra.Command, name string) (io.ReadCloser, error) {
 	case shellOf(cmd.Context()) != nil:
 		return nil, usageErrorf("the shell reads standard input itself; name a file")
 	}
-	return io.NopCloser(cmd.InOrStdin()), nil
+	// Nothing can cancel a read of standard input, so a signal abandons it.
+	reader, writer := io.Pipe()
+	go func() {
+		defer context.AfterFunc(cmd.Context(), func() { writer.CloseWithError(cmd.Context().Err()) })()
+		_, err := io.Copy(writer, cmd.InOrStdin())
+		writer.CloseWithError(err)
+	}()
+	return reader, nil
 }
 
 // readValue reads a file that is to fit one node.

@@ -23,6 +23,11 @@ and is dead before a rival can start. It also dies if conclave is killed.
 
 The exit status is CMD's, but 69 in place of 0 if the hold was lost.`
 
+type locker interface {
+	Lock(context.Context) (*lock.Hold, error)
+	TryLock(context.Context) (*lock.Hold, error)
+}
+
 func newLockCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "lock PATH [flags] -- CMD...",
@@ -37,10 +42,14 @@ func newLockCommand() *cobra.Command {
 	cmd.MarkFlagsMutuallyExclusive("try", "wait")
 
 	return supervised(cmd, func(ctx context.Context, client *recipes.Client, path string, s *supervise.Supervisor) error {
-		semaphore := lock.NewSemaphore(client, path, *permits, lock.WithID(nameOrProcess(*id)))
-		acquire, waiting := semaphore.Lock, ctx
+		name := lock.WithID(nameOrProcess(*id))
+		var l locker = lock.NewMutex(client, path, name)
+		if *permits != 1 {
+			l = lock.NewSemaphore(client, path, *permits, name)
+		}
+		acquire, waiting := l.Lock, ctx
 		if *try || cmd.Flags().Changed("wait") && *wait <= 0 {
-			acquire = semaphore.TryLock
+			acquire = l.TryLock
 		} else if *wait > 0 {
 			var cancel context.CancelFunc
 			waiting, cancel = context.WithTimeout(ctx, *wait)

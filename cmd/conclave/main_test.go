@@ -1,15 +1,17 @@
 package main
 
 import (
+	"context"
+	"io"
 	"runtime"
 	"strings"
+	"syscall"
 	"testing"
 
+	"github.com/conclave-go/conclave/internal/check"
 	"github.com/conclave-go/conclave/internal/status"
 	"github.com/conclave-go/conclave/internal/testrig"
 	"github.com/conclave-go/conclave/internal/testrig/backends"
-
-	"github.com/conclave-go/conclave/internal/check"
 )
 
 func TestMistakesExitWithTwo(t *testing.T) {
@@ -32,6 +34,24 @@ func TestMistakesExitWithTwo(t *testing.T) {
 	} {
 		c.fails(2, complaint, strings.Fields(line)...)
 	}
+}
+
+func TestSignalEndsAWaitForInput(t *testing.T) {
+	c, _ := onBundledServer(t)
+	ctx, stop := context.WithCancelCause(t.Context())
+	stdin, producer := io.Pipe()
+	defer producer.Close()
+	root := newRootCommand()
+	root.SetArgs([]string{"--url", c.url, "create", "/a", "--file", "-"})
+	root.SetIn(stdin)
+	root.SetErr(io.Discard)
+	exit := check.Go(ctx, func(ctx context.Context) (int, error) { return execute(ctx, root), nil })
+	check.Must(io.WriteString(producer, "the first half"))(t)
+	stop(stoppedBy(syscall.SIGINT))
+	if got := check.Await(t, exit); got != 130 {
+		t.Errorf("got status %d", got)
+	}
+	c.prints("", "ls")
 }
 
 func TestErrorsAsJSON(t *testing.T) {

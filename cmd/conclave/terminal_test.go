@@ -12,6 +12,7 @@ import (
 	"github.com/creack/pty"
 
 	"github.com/conclave-go/conclave/internal/check"
+	"github.com/conclave-go/conclave/internal/progress"
 	"github.com/conclave-go/conclave/internal/testrig"
 )
 
@@ -62,6 +63,26 @@ func TestLockLendsTheTerminal(t *testing.T) {
 	term.press("\x1atwo\n", "got two") // Ctrl-Z does not suspend a holder
 	term.press("\x03", "status 130")
 	term.press("three\n", "then three")
+}
+
+func TestLongWorkShowsABar(t *testing.T) {
+	t.Parallel()
+	device, tty, err := pty.Open()
+	check.OK(t, err)
+	defer device.Close()
+	defer tty.Close()
+	var screen, redirected transcript
+	go func() { _, _ = io.Copy(&screen, device) }()
+	shown, hidden := progress.New(tty, "copying", 10), progress.New(&redirected, "copying", 10)
+	check.Eventually(t, "the bar shows", func() bool {
+		hidden.Set(3, 10)
+		shown.Set(3, 10)
+		return strings.Contains(screen.String(), "(3/10)")
+	})
+	shown.Close()
+	if hidden.Close(); redirected.String() != "" {
+		t.Errorf("a file got %q", &redirected)
+	}
 }
 
 func TestShellOnATerminal(t *testing.T) {
