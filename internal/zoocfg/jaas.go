@@ -94,6 +94,9 @@ func (p *jaasParser) module() loginModule {
 }
 
 func (p *jaasParser) want(what string) {
+	if p.token == '#' {
+		what = "// to begin a comment, not #"
+	}
 	if p.err == nil {
 		p.err = fmt.Errorf("line %d: want %s", p.Pos().Line, what)
 	}

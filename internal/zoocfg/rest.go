@@ -21,8 +21,11 @@ var moot = []string{
 	"admin.commandURL", "admin.idleTimeout", "metricsProvider.exportJvmInfo", "jmx.", "log.", "root.logger",
 }
 
-// guarded lists the prefixes under which an unknown key may be asking for protection.
-var guarded = []string{"ssl.", "quorum.auth.", "enforce.auth.", "metricsProvider.ssl.", "conclave.peer"}
+// guarded lists the prefixes, in lower case, under which an unknown key may be asking for protection.
+var guarded = []string{
+	"ssl", "secureclient", "quorum.auth.", "enforce.auth.", "sessionrequire", "requireclient", "authprovider",
+	"metricsprovider.ssl.", "conclave.peer",
+}
 
 func (r *reader) refuseIfOn(reason string, keys ...string) {
 	for _, key := range keys {
@@ -56,8 +59,8 @@ func (r *reader) readRest() (ignored []string) {
 		case r.entries[key].used:
 		case slices.ContainsFunc(moot, covers):
 			ignored = append(ignored, key)
-		case slices.ContainsFunc(guarded, func(prefix string) bool { return strings.HasPrefix(key, prefix) }):
-			r.fail(key, "is not a security setting that this server can honour")
+		case slices.ContainsFunc(guarded, func(prefix string) bool { return strings.HasPrefix(strings.ToLower(key), prefix) }):
+			r.fail(key, "is not a security setting that this server can honour; check its spelling and case")
 		case similar >= 0:
 			r.warn(key, "is unknown, and ignored; did you mean %s?", r.asked[similar])
 		default:

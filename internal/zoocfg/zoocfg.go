@@ -81,7 +81,7 @@ func load(entries map[string]*entry, overrides []string) (*Settings, error) {
 
 func (r *reader) readStorage(c *server.Config) {
 	if c.DataDir = r.path("dataDir"); r.text("dataDir") == "" {
-		r.fail("dataDir", "is required")
+		r.fail("dataDir", "is required, in just that spelling")
 	} else if e := r.entries["dataDir"]; e.source != commandLine && c.DataDir != "" && !filepath.IsAbs(e.value) {
 		r.warn("dataDir", "is relative, so it moves with the working directory: it is now %s", c.DataDir)
 	}

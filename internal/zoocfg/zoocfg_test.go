@@ -269,6 +269,7 @@ func TestRefusals(t *testing.T) {
 		{"conclave.peerSecret=hunter2", nil, "16 bytes or more"},
 		{"conclave.peerSecretPath=empty", files{"empty": ""}, "16 bytes or more"},
 		{"conclave.peerSecretFile=typo", nil, "conclave.peerSecretFile: is not a security setting"},
+		{"sslquorum=true", nil, "sslquorum: is not a security setting"},
 		{"quorum.auth.enableSasl=true", nil, "quorum.auth.enableSasl: cannot be honoured"},
 		{"client.portUnification=true", nil, "client.portUnification: cannot be honoured"},
 		{"admin.forceHttps=true", nil, "admin.forceHttps: cannot be honoured"},
@@ -285,6 +286,7 @@ func TestRefusals(t *testing.T) {
 		{"secureClientPort=2281", nil, "ssl.keyStore.location: is required by secureClientPort"},
 		{"sslQuorum=true", nil, "ssl.quorum.trustStore.location: is required by sslQuorum"},
 
+		{login, files{"jaas.conf": "# users\n" + jaas}, "line 1: want // to begin a comment"},
 		{login, nil, "jaas.conf"},
 		{login, files{"jaas.conf": "Server { com.sun.security.auth.module.Krb5LoginModule required useKeyTab=true; };"}, "no Kerberos"},
 		{login, files{"jaas.conf": strings.Replace(jaas, "Server", "Client", 1)}, "in a section named Server"},
