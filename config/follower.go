@@ -149,11 +149,6 @@ func (f *follower[T, V]) run(ctx context.Context) {
 	close(f.value.done)
 }
 
-// isEntryFault tells a refusal to read one entry from trouble with the service.
-func isEntryFault(err error) bool {
-	return errors.Is(err, backend.ErrPermission) || errors.Is(err, backend.ErrInvalid)
-}
-
 // turnStale keeps the error already reported unless there is a refusal.
 func (f *follower[T, V]) turnStale(refusal error) {
 	next := *f.value.latest.Load()

@@ -143,7 +143,7 @@ func (s *scan) refresh(ctx context.Context) error {
 		watch := s.watch(ctx, name)
 		reads.Go(func() error {
 			found, err := read(ctx, s.nodes, s.pathOf(name), watch)
-			if err != nil && (!s.isDir || !isEntryFault(err)) {
+			if err != nil && (!s.isDir || !core.Unreadable(err)) {
 				return err
 			}
 			results.Lock()

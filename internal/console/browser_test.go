@@ -1,0 +1,154 @@
+package console
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/url"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/chromedp/chromedp"
+
+	"github.com/conclave-go/conclave/internal/check"
+	"github.com/conclave-go/conclave/internal/testenv"
+)
+
+// browser is one Chromium for all the tests, which can reach only loopback.
+var browser struct {
+	once sync.Once
+	ctx  context.Context
+	err  error
+	stop context.CancelFunc
+}
+
+func stopBrowser() {
+	if browser.stop != nil {
+		_ = chromedp.Cancel(browser.ctx)
+		browser.stop()
+	}
+}
+
+// Chromium drops the connections it is opening, even to loopback, whenever a
+// network interface comes or goes, as one does with each test's container.
+const networkChanged = "ERR_NETWORK_CHANGED"
+
+// A tab shows a rig's console. It fails the test on an exception, or a breach of the content policy.
+type tab struct {
+	rig
+	ctx context.Context
+}
+
+func (r rig) browse() tab {
+	program := testenv.Program(r.t, "chromium", "chromium")
+	browser.once.Do(func() {
+		browser.ctx, browser.stop = chromedp.NewContext(context.Background(), chromedp.WithAllocatorOptions(
+			chromedp.ExecPath(program), chromedp.NoSandbox, chromedp.DisableGPU,
+			chromedp.Flag("no-proxy-server", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")))
+		browser.err = chromedp.Do(browser.ctx)
+	})
+	check.OK(r.t, browser.err)
+	ctx, closeTab := chromedp.NewContext(browser.ctx, chromedp.WithNewWindow(true))
+	messages := chromedp.Console(ctx)
+	var listening sync.WaitGroup
+	var interrupted atomic.Bool
+	listening.Go(func() {
+		for m, err := range messages {
+			if err != nil {
+				return
+			} else if m.IsException() || m.Source == "security" {
+				r.t.Error("the page said:", m)
+			} else if strings.Contains(m.Text, networkChanged) {
+				r.t.Log(m)
+				interrupted.Store(true)
+			}
+		}
+	})
+	r.t.Cleanup(func() {
+		closeTab()
+		listening.Wait()
+	})
+	p := tab{r, ctx}
+	p.do(chromedp.EmulateViewport(1360, 860))
+	interrupted.Store(true)
+	check.Eventually(r.t, "the page has loaded", func() bool {
+		if interrupted.Swap(false) {
+			err := chromedp.Do(ctx, chromedp.Navigate(r.URL()))
+			if strings.Contains(fmt.Sprint(err), networkChanged) {
+				interrupted.Store(true)
+				return false
+			}
+			check.OK(r.t, err)
+		}
+		return p.eval("document.querySelector('#app > *') !== null") == "true"
+	})
+	return p
+}
+
+func (p tab) do(steps ...chromedp.Action[chromedp.Void]) {
+	p.t.Helper()
+	ctx, cancel := context.WithTimeout(p.ctx, time.Minute)
+	defer cancel()
+	if err := chromedp.Do(ctx, steps...); err != nil {
+		p.t.Fatalf("%v; the page shows:\n%s", err, p.eval("document.body.innerText"))
+	}
+}
+
+// eval formats an expression with its arguments as JavaScript strings.
+func (p tab) eval(format string, args ...string) string {
+	p.t.Helper()
+	quoted := make([]any, len(args))
+	for i, arg := range args {
+		quoted[i] = check.Must(json.Marshal(arg))(p.t)
+	}
+	return check.Must(chromedp.Run(p.ctx, chromedp.Evaluate[string]("String("+fmt.Sprintf(format, quoted...)+")")))(p.t)
+}
+
+func (p tab) until(format string, args ...string) {
+	p.t.Helper()
+	poll := time.NewTicker(25 * time.Millisecond)
+	defer poll.Stop()
+	for began := time.Now(); p.eval("Boolean("+format+")", args...) != "true"; <-poll.C {
+		if time.Since(began) > time.Minute {
+			p.t.Fatalf("waited for %s with %q; the page shows:\n%s", format, args, p.eval("document.body.innerText"))
+		}
+	}
+}
+
+func (p tab) sees(selector string, texts ...string) {
+	p.t.Helper()
+	for _, text := range texts {
+		p.until("document.querySelector(%s)?.textContent.includes(%s)", selector, text)
+	}
+}
+
+func (p tab) lacks(selector string) {
+	p.t.Helper()
+	p.until("!document.querySelector(%s)", selector)
+}
+
+func (p tab) holds(text string) {
+	p.t.Helper()
+	p.until("document.querySelector('#text')?.value === %s", text)
+}
+
+func (p tab) click(selector string) {
+	p.t.Helper()
+	p.until("document.querySelector(%s)?.matches(':not(:disabled)')", selector)
+	p.do(chromedp.Click(chromedp.CSS(selector)))
+}
+
+// write replaces a field's text by typing.
+func (p tab) write(selector, text string) {
+	p.t.Helper()
+	p.click(selector)
+	p.eval("document.querySelector(%s).select()", selector)
+	p.do(chromedp.KeyEvent(text))
+}
+
+func (p tab) visit(view, path string) {
+	p.t.Helper()
+	p.eval("location.hash = %s", url.Values{"view": {view}, "path": {path}}.Encode())
+}

@@ -1,0 +1,225 @@
+package console
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/conclave-go/conclave/discovery"
+	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/internal/line"
+	"github.com/conclave-go/conclave/queue"
+	"github.com/conclave-go/conclave/recipes"
+)
+
+const (
+	surveyBudget = 3000 // paths visited
+	maxShown     = 100  // contenders or instances of one recipe
+	maxPeeked    = 20
+	maxExcerpt   = 300
+)
+
+// A recipe is what a directory is being used for.
+type recipe struct {
+	Path string `json:"path"`
+	// Kind is lock, election, queue or service.
+	Kind  string `json:"kind"`
+	Error string `json:"error,omitempty"`
+	// Count is that of the contenders or instances, of which only some are listed.
+	Count int `json:"count"`
+
+	Holding    int         `json:"holding"`
+	Permits    int         `json:"permits,omitempty"`
+	Contenders []contender `json:"contenders,omitempty"`
+
+	Stats *queue.Stats `json:"stats,omitempty"`
+	Next  []item       `json:"next,omitempty"`
+	Dead  []item       `json:"dead,omitempty"`
+
+	Instances  []instance `json:"instances,omitempty"`
+	Unreadable int        `json:"unreadable,omitempty"`
+}
+
+type contender struct {
+	ID      string `json:"id"`
+	Token   int64  `json:"token,string"`
+	Holding bool   `json:"holding"`
+	Reader  bool   `json:"reader"`
+}
+
+type item struct {
+	Value     string    `json:"value"`
+	Priority  int       `json:"priority"`
+	Attempts  int       `json:"attempts"`
+	PutAt     time.Time `json:"putAt"`
+	LastError string    `json:"lastError"`
+}
+
+type instance struct {
+	ID         string            `json:"id"`
+	Address    string            `json:"address"`
+	Weight     int               `json:"weight"`
+	Draining   bool              `json:"draining"`
+	Registered time.Time         `json:"registered"`
+	Metadata   map[string]string `json:"metadata"`
+}
+
+type survey struct {
+	Recipes []*recipe `json:"recipes"`
+	Partial bool      `json:"partial"`
+}
+
+// surveys holds the latest survey, for all who ask while it rests.
+type surveys struct {
+	mu        sync.Mutex
+	root      string
+	latest    survey
+	restUntil time.Time
+}
+
+type place struct {
+	Path string `json:"path"`
+}
+
+// survey finds recipes by their nodes, since nothing registers them.
+func (c *Console) survey(ctx context.Context, root place) (survey, error) {
+	s := &c.surveys
+	s.mu.Lock()
+	latest, resting := s.latest, s.root == root.Path && time.Now().Before(s.restUntil)
+	s.mu.Unlock()
+	if resting {
+		return latest, nil
+	}
+
+	began := time.Now()
+	var mu sync.Mutex
+	found := survey{Recipes: []*recipe{}}
+	partial, err := walk(ctx, root.Path, surveyBudget, func(ctx context.Context, dir string) ([]string, error) {
+		r, others, err := c.recipeAt(ctx, dir)
+		if r != nil {
+			mu.Lock()
+			defer mu.Unlock()
+			found.Recipes = append(found.Recipes, r)
+		}
+		return others, err
+	})
+	if err != nil {
+		return survey{}, err
+	}
+	found.Partial = partial
+	slices.SortFunc(found.Recipes, func(a, b *recipe) int { return strings.Compare(a.Path, b.Path) })
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.root, s.latest, s.restUntil = root.Path, found, time.Now().Add(min(restFactor*time.Since(began), 15*time.Second))
+	return found, nil
+}
+
+// contenderName matches ours, Curator's, go-zookeeper's and kazoo's.
+var contenderName = regexp.MustCompile(`^_c_.*(lock-|latch-|__READ__|__WRIT__)|(lock-|lock__)\d{10}$`)
+
+func isContender(name string) bool {
+	// The plain tests spare a huge directory the expression.
+	return (strings.HasPrefix(name, "_c_") || strings.Contains(name, "lock")) && contenderName.MatchString(name)
+}
+
+// recipeAt returns a directory's recipe, if any, and its children that are no part of it.
+func (c *Console) recipeAt(ctx context.Context, dir string) (_ *recipe, others []string, err error) {
+	listed, err := c.listings.get(ctx, dir)
+	if err != nil {
+		return nil, nil, err
+	}
+	r := &recipe{Path: dir}
+	switch first := slices.IndexFunc(listed.names, isContender); {
+	case dir == "/":
+		return nil, listed.names, nil
+	case queue.IsQueue(listed.names):
+		r.Kind, r.Stats = "queue", new(queue.Stats)
+		*r.Stats, err = queue.Inspect(ctx, c.client, dir)
+	case first >= 0:
+		if r.Kind = "lock"; strings.Contains(listed.names[first], line.Latch) {
+			r.Kind = "election"
+		}
+		others = slices.DeleteFunc(slices.Clone(listed.names), isContender)
+		if err = c.readLine(ctx, r); err == nil && r.Count == 0 {
+			return nil, others, nil
+		}
+	case c.isService(ctx, dir, listed):
+		r.Kind, err = "service", c.readService(ctx, r)
+	default:
+		return nil, listed.names, nil
+	}
+	if err != nil && ctx.Err() == nil {
+		r.Error, err = err.Error(), nil
+	}
+	return r, others, err
+}
+
+func (c *Console) readLine(ctx context.Context, r *recipe) error {
+	members, err := line.Members(ctx, (*core.Client)(c.client), r.Path)
+	r.Count = len(members)
+	for i, m := range members {
+		if r.Permits = members[0].Permits; m.Admitted {
+			r.Holding++
+		}
+		if i < maxShown {
+			r.Contenders = append(r.Contenders, contender{excerpt(m.Data), m.Created, m.Admitted, m.Reader})
+		}
+	}
+	return err
+}
+
+// isService looks for Curator's JSON in the first few children, as one may be junk.
+func (c *Console) isService(ctx context.Context, dir string, listed *listing) bool {
+	if known := listed.isService.Load(); known != 0 {
+		return known > 0
+	}
+	for _, name := range listed.names[:min(3, len(listed.names))] {
+		node, err := c.client.Get(ctx, core.Join(dir, name))
+		if err != nil && !core.Unreadable(err) && !errors.Is(err, recipes.ErrNotFound) {
+			return false
+		} else if bytes.Contains(node.Data, []byte(`"registrationTimeUTC"`)) {
+			listed.isService.Store(1)
+			return true
+		}
+	}
+	listed.isService.Store(-1)
+	return false
+}
+
+func (c *Console) readService(ctx context.Context, r *recipe) error {
+	list, err := discovery.New(c.client, path.Dir(r.Path)).List(ctx, path.Base(r.Path))
+	r.Count, r.Unreadable = len(list.Instances), len(list.Unreadable)
+	for _, i := range list.Instances[:min(maxShown, r.Count)] {
+		r.Instances = append(r.Instances, instance{i.ID, i.Address, i.Weight, i.Draining, i.Registered, i.Metadata})
+	}
+	return err
+}
+
+// peek adds a queue's first items and dead letters.
+func (c *Console) peek(ctx context.Context, r *recipe) {
+	items := func(q *queue.Queue[[]byte]) (shown []item) {
+		peeked, err := q.PeekBatch(ctx, maxPeeked)
+		if err != nil && !errors.Is(err, queue.ErrEmpty) {
+			r.Error = err.Error()
+		}
+		for _, i := range peeked {
+			shown = append(shown, item{excerpt(i.Value), i.Priority, i.Attempts, i.PutAt, i.LastError})
+		}
+		return shown
+	}
+	q := queue.New[[]byte](c.client, r.Path)
+	r.Next, r.Dead = items(q), items(q.DeadLetters())
+}
+
+func excerpt(data []byte) string {
+	if len(data) > maxExcerpt {
+		return string(data[:maxExcerpt]) + "…"
+	}
+	return string(data)
+}
