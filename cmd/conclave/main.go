@@ -35,6 +35,7 @@ func newRootCommand() *cobra.Command {
 	addGroup(root, "Server and tools",
 		newServeCommand(),
 		newStatusCommand(),
+		newConsoleCommand(),
 		newMigrateCommand(),
 		newBackupCommand(),
 		newRestoreCommand(),
