@@ -143,7 +143,10 @@ func TestPutPeekTakeAck(t *testing.T) {
 
 func TestBatchesKeepOrderAndLengthAcrossBuckets(t *testing.T) {
 	everywhere(t, func(t *testing.T, b *backends.Backend) {
-		const n = 2200
+		n := 1100
+		if b.Name == backends.Embedded {
+			n = 2200 // enough for Len to rely on the buckets' running counts
+		}
 		client, ctx := b.Connect(t, recipes.WithSessionTimeout(time.Minute)), t.Context()
 		q := queue.New[int](client.Client, path)
 		equal(t, check.Must(q.PutBatch(ctx, upTo(n)))(t), n)

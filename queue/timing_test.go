@@ -184,16 +184,14 @@ func TestWaitingGoroutinesShareCommits(t *testing.T) {
 }
 
 func TestOpenClaimsAreLimited(t *testing.T) {
-	client, ctx := recipestest.NewClient(t, recipes.WithSessionTimeout(time.Hour)).Client, t.Context()
-	q := queue.New[int](client, path)
-	put(t, q, upTo(queue.MaxClaims+1)...)
-	var claims []*queue.Claim[int]
-	for len(claims) < queue.MaxClaims {
-		claims = append(claims, check.Must(q.TakeBatch(ctx, 999))(t)...)
-	}
+	q, ctx := queue.New[int](recipestest.NewClient(t).Client, path), t.Context()
+	put(t, q, 0, 1, 2)
+	q.CountClaims(queue.MaxClaims - 2)
+	claims := check.Must(q.TakeBatch(ctx, 3))(t)
+	equal(t, len(claims), 2)
 	check.Is(t, check.Err(q.Take(ctx)), recipes.ErrTooLarge)
 	check.OK(t, claims[0].Ack(ctx))
-	take(t, q, queue.MaxClaims)
+	take(t, q, 2)
 }
 
 func TestBucketsStaySmallWithProducersThatComeAndGo(t *testing.T) {

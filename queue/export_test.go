@@ -1,0 +1,4 @@
+package queue
+
+// CountClaims makes the Queue believe that it has n more open claims.
+func (q *Queue[T]) CountClaims(n int64) { q.consumer.claims.Add(n) }
