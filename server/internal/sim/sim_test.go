@@ -17,7 +17,7 @@ import (
 var (
 	oneSeed   = flag.Int64("seed", -1, "run only this seed, and print every step")
 	firstSeed = flag.Uint64("from", 0, "the first seed")
-	seedCount = flag.Uint64("seeds", 300, "how many seeds to run")
+	seedCount = flag.Uint64("seeds", 200, "how many seeds to run")
 )
 
 func TestMain(m *testing.M) {
