@@ -220,8 +220,11 @@ func (w *walk) visit(p *place) error {
 	if p.refusal == nil {
 		w.client.Logger().Warn("a node is left out of a cache", "error", err)
 	}
-	p.refusal, p.node, p.listing, p.listed = err, backend.Node{}, nil, true
-	p.unwatched = readNode | readChildren
+	if p.unwatched&readNode != 0 { // else only its listing was refused
+		p.node = backend.Node{}
+	}
+	p.refusal, p.listing, p.listed = err, nil, true
+	p.unwatched |= readChildren
 	return nil
 }
 

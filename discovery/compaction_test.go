@@ -1,0 +1,48 @@
+package discovery_test
+
+import (
+	"net"
+	"testing"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/conclave-go/conclave/internal/check"
+	"github.com/conclave-go/conclave/internal/faultnet"
+	"github.com/conclave-go/conclave/internal/testrig"
+	"github.com/conclave-go/conclave/recipes"
+)
+
+// The history that a cut-off client would resume from is gone: both its cache
+// of the service and its own entry must come right.
+func TestCompaction(t *testing.T) {
+	t.Parallel()
+	// A server of its own, since compaction takes everyone's history.
+	ctx, cluster := t.Context(), testrig.Start(t, testrig.Etcd, testrig.Options{InMemory: true})
+	network := faultnet.New(new(net.Dialer).DialContext)
+	t.Cleanup(network.Close)
+	connect := func(options ...recipes.Option) *recipes.Client {
+		client := check.Must(recipes.Connect(ctx, cluster.URL(), append(options, recipes.WithSessionTimeout(time.Minute))...))(t)
+		t.Cleanup(func() { check.OK(t, client.Close()) })
+		return client
+	}
+	cutOff, other := connect(recipes.WithDialer(network.Dial)), connect()
+	admin := check.Must(clientv3.New(clientv3.Config{Endpoints: []string{cluster.Hosts()}}))(t)
+	defer admin.Close()
+	register(t, cutOff, "a")
+	b := register(t, other, "b")
+	service := follow(t, cutOff)
+	reaches(t, service, "a b")
+
+	network.Partition()
+	network.Disconnect()
+	check.OK(t, other.Delete(ctx, "/services/orders/a"))
+	check.OK(t, b.Drain(ctx))
+	register(t, other, "c")
+	latest := check.Must(admin.Put(ctx, "/elsewhere", ""))(t).Header.Revision
+	check.Must(admin.Compact(ctx, latest, clientv3.WithCompactPhysical()))(t)
+	network.Heal()
+	reaches(t, service, "(b) c a")
+	check.OK(t, b.Deregister(ctx))
+	reaches(t, service, "c a")
+}
