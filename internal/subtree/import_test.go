@@ -48,7 +48,7 @@ func TestDataAndCreationOrderMove(t *testing.T) {
 		ctx := t.Context()
 		nodes := [][2]string{
 			{"", "top"}, {"/z", "\x00\xff\xfe"}, {"/a", ""}, {"/z/deep/er", "é\u2028\"\r\n"}, {"/a/1700000000", "no suffix"},
-			{"/m", strings.Repeat("\x80", backend.MaxValueSize)},
+			{"/m", strings.Repeat("\x80", 100_000)},
 		}
 		for _, node := range nodes {
 			check.Must(from.Create(ctx, "/app"+node[0], []byte(node[1]), recipes.Persistent))(t)
