@@ -400,6 +400,7 @@ func TestReconfig(t *testing.T) {
 		equal(t, r.Text(), listing(r.Zxid, 1, 2, 3, 4))
 		e.settle()
 		wantEvents(t, watcher, "changed /zookeeper/config")
+		equal(t, len(e.in(server.Follower)), 3)
 
 		leader := e.leader()
 		// The leader steps down, which may cost the reply.

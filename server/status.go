@@ -98,6 +98,9 @@ func (s *Server) Status() Status {
 		status.Mode, status.Leader = Standalone, s.cfg.ID
 	case s.term.Serving():
 		status.Mode, status.Leader = Mode(s.term.Role.String()), int64(s.term.Leader)
+		if ensemble.Term == s.term.Term {
+			status.Mode = Mode(ensemble.Role.String()) // a reconfig gives or takes a vote within a term
+		}
 	}
 	totals := s.tree.Totals()
 	status.Zxid, status.Digest = s.tree.Zxid(), s.tree.Digest()
