@@ -18,6 +18,7 @@ var moot = []string{
 	"znode.container.maxPerMinute", "znode.container.maxNeverUsedIntervalMs",
 	"jaasLoginRenew", "kerberos.", "allowSaslFailedClients", "quorum.cnxn.threads.size",
 	"quorum.auth.learner.", "quorum.auth.server.", "quorum.auth.kerberos.",
+	"ssl.handshakeDetectionTimeoutMillis", "ssl.quorum.handshakeDetectionTimeoutMillis",
 	"admin.commandURL", "admin.idleTimeout", "metricsProvider.exportJvmInfo", "jmx.", "log.", "root.logger",
 }
 

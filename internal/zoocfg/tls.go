@@ -76,7 +76,6 @@ func (r *reader) tlsConfig(prefix, neededBy string, verifies bool) *tls.Config {
 	r.readCipherSuites(prefix+"ciphersuites", config)
 	r.refuseIfOn("revocation is not checked; use certificates with short lives", prefix+"crl", prefix+"ocsp")
 	r.refuseIfOn("a certificate is not compared with the address that it comes from", prefix+"clientHostnameVerification")
-	r.secret(prefix + "handshakeDetectionTimeoutMillis")
 	return config
 }
 

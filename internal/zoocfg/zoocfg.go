@@ -62,6 +62,14 @@ func load(entries map[string]*entry, overrides []string) (*Settings, error) {
 	if err := r.addOverrides(overrides); err != nil {
 		return nil, err
 	}
+	s := r.readAll()
+	if err := errors.Join(r.errs...); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func (r *reader) readAll() *Settings {
 	s := new(Settings)
 	r.readStorage(&s.Server)
 	r.readSessions(&s.Server)
@@ -72,11 +80,8 @@ func load(entries map[string]*entry, overrides []string) (*Settings, error) {
 	r.readAccess(&s.Server)
 	r.readMonitoring(s)
 	s.Ignored = r.readRest()
-	if err := errors.Join(r.errs...); err != nil {
-		return nil, err
-	}
 	s.Warnings = r.warnings
-	return s, nil
+	return s
 }
 
 func (r *reader) readStorage(c *server.Config) {
