@@ -28,7 +28,7 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer registration.Deregister(ctx)
+	defer func() { _ = registration.Deregister(ctx) }()
 
 	orders, err := registry.Follow("orders")
 	if err != nil {

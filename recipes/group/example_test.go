@@ -24,7 +24,7 @@ func Example() {
 		if err != nil {
 			log.Fatal(err)
 		}
-		defer membership.Leave(ctx)
+		defer func() { _ = membership.Leave(ctx) }()
 	}
 
 	for view, err := range mailers.Watch(ctx) {

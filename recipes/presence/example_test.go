@@ -22,7 +22,7 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer node.Remove(ctx)
+	defer func() { _ = node.Remove(ctx) }()
 
 	if err := client.Delete(ctx, node.Path()); err != nil {
 		log.Fatal(err)
