@@ -135,7 +135,8 @@ func (s *Session) commitUntilKnown(ctx context.Context, ops ...backend.Op) {
 		if errors.Is(err, backend.ErrUnknownOutcome) && Sleep(ctx, pauses.NextBackOff()) {
 			continue
 		}
-		if err != nil && !errors.Is(err, backend.ErrNotFound) && s.ctx.Err() == nil && ctx.Err() == nil {
+		needless := errors.Is(err, backend.ErrNotFound) || errors.Is(err, backend.ErrSessionExpired)
+		if err != nil && !needless && s.ctx.Err() == nil && ctx.Err() == nil {
 			s.client.log.Error("cannot clean up; the node stays until the session ends", "error", err)
 		}
 		return
