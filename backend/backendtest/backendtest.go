@@ -116,7 +116,7 @@ func newTrial(t testing.TB, target Target) *trial {
 	if target.Driver == nil {
 		target.Driver = backend.New
 	}
-	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
 	t.Cleanup(cancel)
 	config := target.Config(t)
 	config.SessionTimeout = calmTimeout

@@ -162,7 +162,7 @@ func checkLimits(t *trial) {
 
 	creates := make([]backend.Op, backend.MaxCommitOps)
 	for i := range creates {
-		dir := fmt.Sprintf("/wide/%02d/a/b/", i)
+		dir := fmt.Sprintf("/wide/%02d/a/", i)
 		creates[i] = create(dir+strings.Repeat("n", backend.MaxPathLength-len(dir)), "")
 	}
 	ops := make([]backend.Op, len(creates))

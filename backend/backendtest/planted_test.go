@@ -85,7 +85,7 @@ var bugs = []bug{
 	{name: "a watch starts after its read", caughtBy: "WatchRaces", complaint: "that its read missed",
 		get: func(c ctx, s session, path string, w *backend.Watch) (backend.Node, error) {
 			node, err := s.Get(c, path, nil)
-			_ = errors.Join(s.Sync(c), s.Sync(c))
+			_ = errors.Join(s.Sync(c), s.Sync(c), s.Sync(c), s.Sync(c))
 			_, _ = s.Get(c, path, w)
 			return node, err
 		}},

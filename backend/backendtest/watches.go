@@ -105,6 +105,9 @@ func checkWatchRaces(t *trial) {
 			shows = func(w *backend.Watch) bool { return slices.Contains(names(reader.list("/dir", w)), value) }
 		}
 		t.race(shows, func() error {
+			for range i % 3 { // so that the write meets each step of the read
+				_, _ = writer.Get(t.ctx, "/node", nil)
+			}
 			_, err := writer.Commit(t.ctx, []backend.Op{set("/node", value), create("/dir/"+value, "")})
 			return err
 		})

@@ -12,6 +12,9 @@ import (
 	"github.com/conclave-go/conclave/backend"
 )
 
+// overloadTimeouts is how many timeouts a session bears with a second late member.
+const overloadTimeouts = 3
+
 var (
 	errLeaseGone = errors.New("etcd has ended the lease, or its key was removed")
 	errLate      = errors.New("the member took over a fifth of the session timeout to answer")
@@ -44,7 +47,7 @@ func (s *session) lastRenewal() time.Time {
 }
 
 // renew extends the lease, and returns when the request that did so was sent.
-// If it fails, and not because ctx ended, it drops the link.
+// If it fails, and not because ctx ended, it usually drops the link.
 func (s *session) renew(ctx context.Context, l *link) (time.Time, error) {
 	bounded, cancel := context.WithTimeout(ctx, s.proofLimit())
 	defer cancel()
@@ -64,12 +67,24 @@ func (s *session) renew(ctx context.Context, l *link) (time.Time, error) {
 		case errors.Is(err, errLeaseGone):
 			s.end(err)
 		case s.interruption(ctx) != nil:
-		case bounded.Err() != nil:
-			l.drop(errLate)
+		case s.interruption(bounded) != nil:
+			s.leaveLateMember(l)
 		default:
 			l.drop(err)
 		}
 		return time.Time{}, err
+	}
+}
+
+// leaveLateMember drops the link, unless the whole cluster seems overloaded:
+// the last member was late too, and this one is still answering. A move makes
+// every watcher read again, so moving on and on would keep up the overload.
+func (s *session) leaveLateMember(l *link) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if time.Since(s.leftLate) > overloadTimeouts*s.timeout || !l.conn.heardWithin(s.proofLimit()/2) {
+		s.leftLate = time.Now()
+		l.drop(errLate)
 	}
 }
 
@@ -137,7 +152,7 @@ func (s *session) tend(l *link) {
 		case <-ctx.Done():
 		case <-due.C:
 			if time.Since(s.lastRenewal()) >= interval {
-				_, _ = s.renew(ctx, l) // A failure ends ctx.
+				_, _ = s.renew(ctx, l) // A failure ends ctx, or has taken a while.
 			}
 		case <-keyChanged:
 			s.watchOwnKey(ctx, l, watch)
@@ -154,7 +169,11 @@ func (s *session) watchOwnKey(ctx context.Context, l *link, watch *backend.Watch
 	switch {
 	case err == nil && !node.Exists():
 		s.end(errLeaseGone)
-	case err != nil && ctx.Err() == nil:
+	case err == nil || ctx.Err() != nil:
+	case s.interruption(bounded) != nil:
+		s.leaveLateMember(l)
+		watch.Notify(false) // to try again
+	default:
 		l.drop(fmt.Errorf("read the session's key: %w", err))
 	}
 }

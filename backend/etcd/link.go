@@ -30,7 +30,7 @@ const (
 // client that balances over all members would hide from it.
 type link struct {
 	endpoint string
-	conn     net.Conn
+	conn     *socket
 	client   *clientv3.Client
 	login    *login
 	// ctx ends when the link is dropped, and its cause says why.
@@ -40,10 +40,28 @@ type link struct {
 	watches atomic.Pointer[watchStream]
 }
 
-// dial returns a link to a member that has just heard from a quorum.
-func (s *service) dial(ctx context.Context, endpoint string) (*link, error) {
-	conn, err := s.cfg.Dial(ctx, "tcp", endpoint)
-	if err != nil {
+// A socket tells a member that is busy from one that is out of reach.
+type socket struct {
+	net.Conn
+	heard atomic.Pointer[time.Time] // when it last received anything
+}
+
+func (c *socket) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if n > 0 {
+		c.heard.Store(new(time.Now()))
+	}
+	return n, err
+}
+
+func (c *socket) heardWithin(d time.Duration) bool {
+	heard := c.heard.Load()
+	return heard != nil && time.Since(*heard) < d
+}
+
+// dial connects conn, and returns a link to a member that has just heard from a quorum.
+func (s *service) dial(ctx context.Context, endpoint string, conn *socket) (_ *link, err error) {
+	if conn.Conn, err = s.cfg.Dial(ctx, "tcp", endpoint); err != nil {
 		return nil, err
 	}
 	l := &link{endpoint: endpoint, conn: conn, login: s.login}
@@ -121,12 +139,14 @@ type dialPlan struct {
 
 type dialResult struct {
 	endpoint string
+	conn     *socket
 	link     *link
 	err      error
 }
 
 // connect tries the members in turn and returns the first link that works.
-// Attempts overlap, so a silent member delays it by only the stagger.
+// Attempts overlap, so a silent member delays it by only the stagger. But one
+// that has begun to answer gets no second attempt, which would only slow it.
 func (s *service) connect(ctx context.Context, plan dialPlan) (*link, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	results := make(chan dialResult)
@@ -136,6 +156,15 @@ func (s *service) connect(ctx context.Context, plan dialPlan) (*link, error) {
 
 	first, members := s.turn.Add(1), len(s.endpoints)
 	failures := dialError{}
+	pending := map[*socket]string{} // the endpoint of each attempt
+	isAnswering := func(endpoint string) bool {
+		for conn, to := range pending {
+			if to == endpoint && conn.heardWithin(plan.patience) {
+				return true
+			}
+		}
+		return false
+	}
 	next := time.NewTimer(0)
 	defer next.Stop()
 	for started, ended := 0, 0; ; {
@@ -144,7 +173,11 @@ func (s *service) connect(ctx context.Context, plan dialPlan) (*link, error) {
 			return nil, failures.orSilent(s.endpoints)
 		case <-next.C:
 			endpoint := s.endpoints[(first+uint64(started))%uint64(members)]
-			attempts.Go(func() { s.attempt(ctx, endpoint, plan.patience, results) })
+			if plan.oneRound || !isAnswering(endpoint) {
+				conn := new(socket)
+				pending[conn] = endpoint
+				attempts.Go(func() { s.attempt(ctx, endpoint, conn, plan.patience, results) })
+			}
 			if started++; !plan.oneRound || started < members {
 				next.Reset(plan.stagger)
 			}
@@ -154,6 +187,7 @@ func (s *service) connect(ctx context.Context, plan dialPlan) (*link, error) {
 				s.turn.Store(uint64(slices.Index(s.endpoints, result.endpoint)))
 				return result.link, nil
 			}
+			delete(pending, result.conn)
 			failures[result.endpoint] = result.err
 			if ended++; plan.oneRound && (ended == members || isDenial(result.err)) {
 				return nil, failures
@@ -165,12 +199,12 @@ func (s *service) connect(ctx context.Context, plan dialPlan) (*link, error) {
 	}
 }
 
-func (s *service) attempt(search context.Context, endpoint string, patience time.Duration, results chan<- dialResult) {
+func (s *service) attempt(search context.Context, endpoint string, conn *socket, patience time.Duration, results chan<- dialResult) {
 	ctx, cancel := context.WithTimeout(search, patience)
 	defer cancel()
-	l, err := s.dial(ctx, endpoint)
+	l, err := s.dial(ctx, endpoint, conn)
 	select {
-	case results <- dialResult{endpoint, l, err}:
+	case results <- dialResult{endpoint, conn, l, err}:
 	case <-search.Done():
 		if err == nil {
 			l.close()

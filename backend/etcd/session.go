@@ -41,10 +41,11 @@ type session struct {
 	seen     highWater // the newest revision that the session has learnt of
 	appended atomic.Uint64
 
-	mu      sync.Mutex
-	link    *link
-	swapped chan struct{} // closed when link is replaced
-	renewed time.Time     // when the last confirmed renewal was sent
+	mu       sync.Mutex
+	link     *link
+	swapped  chan struct{} // closed when link is replaced
+	renewed  time.Time     // when the last confirmed renewal was sent
+	leftLate time.Time     // when a member was last left for being late
 }
 
 // A highWater is a number that only rises.

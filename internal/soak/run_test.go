@@ -152,7 +152,7 @@ func (r *run) failed(c *client, err error) bool {
 }
 
 func (r *run) playRounds() {
-	for played := 0; r.await("every steady resource is held", r.allHeld); played++ {
+	for played := 0; r.awaitHolders(); played++ {
 		timeouts, violations := r.ledger.counts()
 		if violations > 0 || played%len(r.rounds) == 0 && played > 0 && timeouts >= r.timeouts {
 			return
@@ -231,9 +231,12 @@ func (r *run) await(what string, condition func() bool) bool {
 	return true
 }
 
-func (r *run) allHeld() bool {
+// awaitHolders requires that no line is stuck.
+func (r *run) awaitHolders() bool {
 	for _, res := range r.steadyResources {
-		if len(r.ledger.holding(res)) < res.permits {
+		if !r.await(res.name+" is held", func() bool { return len(r.ledger.holding(res)) >= res.permits }) {
+			line, err := r.clients[1].Children(r.t.Context(), res.name)
+			r.t.Logf("in line for %s: %q (%v)", res.name, line, err)
 			return false
 		}
 	}
