@@ -179,6 +179,19 @@ func TestALeaderThatStopsHandsOverAndLosesNothingInFlight(t *testing.T) {
 	})
 }
 
+func TestAHandOverWaitsForASlowFollowerToAnswerItsClients(t *testing.T) {
+	scenario(t, calm(3), func(w *world) {
+		leader, slow, _ := w.trio()
+		slow.hung = true
+		write := slow.process.write()
+		w.runFor(tick / 2)
+		leader.leave()
+		w.runFor(tick / 2)
+		slow.unhang()
+		w.await("the committed write is answered", write.done)
+	})
+}
+
 func TestADeposedLeaderAnswersNoSync(t *testing.T) {
 	scenario(t, calm(3), func(w *world) {
 		leader, a, _ := w.trio()

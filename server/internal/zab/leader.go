@@ -141,14 +141,14 @@ func (n *Node) establish() {
 	n.deliver()
 }
 
-// drained reports that everything proposed is applied here and known to the followers, or that a
-// draining leader has waited long enough for that.
+// drained reports that everything proposed is applied here and can be on every follower, whose
+// clients then get their answers, or that a draining leader has waited long enough for that.
 func (n *Node) drained() bool {
 	if n.leader.phase != established || n.leader.drainTicks > n.cfg.PeerTicks/4 {
 		return true
 	}
-	return n.applied == n.log.end() &&
-		!slices.ContainsFunc(n.links, func(l *link) bool { return l.synced() && l.learner.told < n.committed })
+	behind := func(l *link) bool { return l.synced() && min(l.learner.told, l.learner.acked) < n.committed }
+	return n.applied == n.log.end() && !slices.ContainsFunc(n.links, behind)
 }
 
 func (n *Node) leaderTick() {
