@@ -114,7 +114,8 @@ func (t *Tree) Totals() Totals {
 func (t *Tree) Mortals(now int64) iter.Seq2[string, bool] {
 	return func(yield func(string, bool) bool) {
 		for path := range t.mortal {
-			if !yield(path, t.find(path).reapable(now)) {
+			// After a restore this is still the index of the tree that was replaced.
+			if n := t.find(path); n != nil && !yield(path, n.reapable(now)) {
 				return
 			}
 		}
