@@ -26,6 +26,7 @@ const (
 	pieceBytes = 512 << 10
 	// maxRestoreBytes limits a restore to a running server, whose members hold the backup twice over.
 	maxRestoreBytes = 2 << 30
+	maxLostReplies  = 3
 )
 
 // RestoreDirectory makes a data directory of a backup. For an ensemble, make each member's from the
@@ -93,9 +94,14 @@ func upload(ctx context.Context, t *tree.Tree, to *Remote, replace bool) error {
 	if err = cmp.Or(err, pieces.Flush()); err != nil {
 		return cmp.Or(context.Cause(ctx), err)
 	}
-	for {
+	for lost := 0; ; {
 		switch code, err := s.call(request); {
 		case err != nil:
+			// A follower can lose its leader to the election before it has replied. A restore ends
+			// every session, so one that can be resumed shows that there was none.
+			if lost++; lost <= maxLostReplies && s.resume(ctx) == nil {
+				continue
+			}
 			return fmt.Errorf("it may or may not have taken effect: %w", cmp.Or(context.Cause(ctx), err))
 		case code == wire.OK:
 			s.disconnect()
@@ -103,14 +109,15 @@ func upload(ctx context.Context, t *tree.Tree, to *Remote, replace bool) error {
 		case code != wire.BadVersion:
 			return restoreRefusal(code)
 		}
-		if err := s.awaitElection(ctx); err != nil {
+		_, _ = s.receive() // a member closes its connections when it loses its leader
+		if err := s.resume(ctx); err != nil {
 			return err
 		}
 	}
 }
 
-func (s *session) awaitElection(ctx context.Context) error {
-	_, _ = s.receive() // a member closes its connections when it loses its leader
+// resume connects again, waiting out an election.
+func (s *session) resume(ctx context.Context) error {
 	pauses := backoff.NewExponentialBackOff(backoff.WithInitialInterval(20*time.Millisecond), backoff.WithMaxElapsedTime(patience))
 	return backoff.Retry(func() error {
 		err := s.connect(ctx)

@@ -123,4 +123,11 @@ func (r *Replica) Tell(term Term, note []byte) error {
 }
 
 // Outbid ends the term, so that the next has an epoch above this one, unless it is above already.
-func (r *Replica) Outbid(epoch uint32) { r.step(func() { r.node.Outbid(epoch) }) }
+func (r *Replica) Outbid(epoch uint32) {
+	r.step(func() {
+		if r.node.Status().Epoch == epoch {
+			epoch++ // a promise that the node has already made would start no election
+		}
+		r.node.Outbid(epoch)
+	})
+}
