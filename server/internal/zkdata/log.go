@@ -20,6 +20,8 @@ const (
 	recordEnd         = 0x42
 )
 
+var errLength = errors.New("a record's length is damaged")
+
 func (s *state) replay(f file, meter *meter) error {
 	source, err := os.Open(f.path)
 	if err != nil {
@@ -97,14 +99,14 @@ func (r *logReader) next() ([]byte, error) {
 	d := wire.NewDecoder(b)
 	sum, length := d.Int64(), int64(uint32(d.Int32()))
 	if length >= r.size-r.offset {
-		return nil, r.overrun()
+		return nil, r.overrun(sum)
 	}
 	if b, err = r.read(length + 1); err != nil {
 		return nil, err
 	}
 	switch txn := b[:length]; {
 	case length == 0 || b[length] != recordEnd:
-		return nil, r.tail()
+		return nil, r.torn(b, sum)
 	case int64(adler32.Checksum(txn)) != sum:
 		return nil, errChecksum
 	default:
@@ -114,16 +116,29 @@ func (r *logReader) next() ([]byte, error) {
 
 // overrun judges a record that runs past the end of the file. ZooKeeper extends a log with zeros
 // ahead of writing, so only the largest can be torn that way; any other length is damaged.
-func (r *logReader) overrun() error {
+func (r *logReader) overrun(sum int64) error {
 	const maxTornBytes = 4 << 20
 	if r.size-r.offset > maxTornBytes {
-		return errors.New("a record's length is damaged")
+		return errLength
 	}
-	return io.EOF
+	b, err := r.read(r.size - r.offset)
+	if err != nil {
+		return err
+	}
+	return r.torn(b, sum)
 }
 
-// tail judges what follows a record that is not whole. After a crash that is only padding.
-func (r *logReader) tail() error {
+// torn judges a record that is not whole, given what its length covers. After a crash no start of
+// that has the record's checksum, and only padding follows.
+func (r *logReader) torn(b []byte, sum int64) error {
+	hash := adler32.New()
+	for piece := range bytes.SplitAfterSeq(b, []byte{recordEnd}) {
+		body, ends := bytes.CutSuffix(piece, []byte{recordEnd})
+		if hash.Write(body); ends && int64(hash.Sum32()) == sum {
+			return errLength
+		}
+		hash.Write(piece[len(body):])
+	}
 	for r.offset < r.size {
 		b, err := r.read(min(r.size-r.offset, 64<<10))
 		if err != nil {

@@ -137,11 +137,12 @@ func list(dir, prefix string) (files []file, err error) {
 		if !ok || err != nil {
 			continue
 		}
-		info, err := entry.Info()
+		path := filepath.Join(dir, entry.Name())
+		info, err := os.Stat(path) // the size of the file, should this be a link to it
 		if err != nil {
 			return nil, err
 		}
-		files = append(files, file{filepath.Join(dir, entry.Name()), zxid, info.Size()})
+		files = append(files, file{path, zxid, info.Size()})
 	}
 	slices.SortFunc(files, func(a, b file) int { return cmp.Compare(a.zxid, b.zxid) })
 	return files, err
