@@ -9,11 +9,10 @@ import (
 
 // A Tracker is safe for concurrent use, and takes no lock but its own.
 type Tracker struct {
-	mu      sync.Mutex
-	heard   map[int64]time.Time
-	doomed  map[int64]bool // their expiry has been decided, and not yet applied
-	news    chan struct{}
-	hasNews bool
+	mu     sync.Mutex
+	heard  map[int64]time.Time
+	doomed map[int64]bool // their expiry has been decided, and not yet applied
+	news   chan struct{}
 }
 
 // New returns an empty Tracker.
@@ -32,12 +31,9 @@ func (t *Tracker) Touch(session int64, now time.Time) bool {
 	if now.After(t.heard[session]) {
 		t.heard[session] = now
 	}
-	if !t.hasNews {
-		t.hasNews = true
-		select {
-		case t.news <- struct{}{}:
-		default:
-		}
+	select {
+	case t.news <- struct{}{}:
+	default:
 	}
 	return true
 }
@@ -51,7 +47,7 @@ func (t *Tracker) Reprieve(session int64, now time.Time) {
 	t.Touch(session, now)
 }
 
-// News receives a value after the first Touch since Drain or Reset.
+// News receives a value after one or more calls of Touch.
 func (t *Tracker) News() <-chan struct{} { return t.news }
 
 // Drain returns the sessions heard from since the last call, and forgets them.
@@ -63,7 +59,6 @@ func (t *Tracker) Drain() []int64 {
 		sessions = append(sessions, session)
 	}
 	clear(t.heard)
-	t.hasNews = false
 	return sessions
 }
 
@@ -117,5 +112,4 @@ func (t *Tracker) Reset() {
 	defer t.mu.Unlock()
 	clear(t.heard)
 	clear(t.doomed)
-	t.hasNews = false
 }
