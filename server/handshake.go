@@ -251,10 +251,11 @@ func (c *conn) greetReadOnly(request *wire.ConnectRequest) error {
 	copy(c.greeting.Password[:], request.Password)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.term, c.greeting.ReadOnly = s.term, true
-	if !c.closed {
-		c.finishHandshake(wire.OK)
+	if c.closed {
+		return context.Cause(c.ctx) // without a session, leaveTerm would take its term away
 	}
+	c.term, c.greeting.ReadOnly = s.term, true
+	c.finishHandshake(wire.OK)
 	return nil
 }
 

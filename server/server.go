@@ -9,7 +9,8 @@
 //
 // A write or handshake that succeeds keeps its session alive for at least the
 // session's timeout from when it was sent. So does any other request that a
-// standalone server or a leader answers.
+// standalone server answers. In an ensemble a read or a ping proves nothing: even
+// a leader answers them until it notices that it has been replaced.
 package server
 
 import (
