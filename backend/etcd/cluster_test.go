@@ -5,6 +5,8 @@ import (
 	"errors"
 	"iter"
 	"net"
+	"slices"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -71,6 +73,7 @@ func TestThreeMembers(t *testing.T) {
 	} {
 		t.Run(fault.name, func(t *testing.T) { checkHoldAndWatchSurvive(t, cluster, fault) })
 	}
+	t.Run("old-leader-revokes", func(t *testing.T) { checkOldLeaseCanBeRevoked(t, cluster) })
 	t.Run("deposed-leader", func(t *testing.T) { checkDeposedLeaderProvesNothing(t, cluster) })
 }
 
@@ -98,6 +101,70 @@ func checkHoldAndWatchSurvive(t *testing.T, cluster *testrig.Cluster, fault memb
 	awaitValue("after the fault")
 	must(t, holder.CommitOnce(ctx, hold.Guard(), create("/guarded")))
 	must(t, hold.Unlock(ctx))
+}
+
+// A leader that wakes from a long pause may revoke the leases it knew. Whether
+// it does is a race inside etcd, so here the test does it.
+func checkOldLeaseCanBeRevoked(t *testing.T, cluster *testrig.Cluster) {
+	ctx := bounded(t)
+	leader, err := cluster.Leader(ctx)
+	must(t, err)
+	follower := cluster.Members[(leader.Index+1)%3]
+	cfg := parse(t, "etcd://"+follower.Addr()+"/moved?session=1m")
+	s, other := open(t, cfg), open(t, cfg)
+	const before = 250 // more than a transaction moves
+	add := backend.Create("/held/", []byte("kept"), backend.EphemeralSequential)
+	var first string
+	for range before / backend.MaxCommitOps {
+		first = s.commit(t, slices.Repeat([]backend.Op{add}, backend.MaxCommitOps)...)[0].Path
+	}
+	was, err := s.Get(ctx, first, nil)
+	must(t, err)
+
+	native := nativeClient(t, clientv3.Config{Endpoints: []string{leader.Addr()}})
+	successor, err := native.Status(ctx, follower.Addr())
+	must(t, err)
+	_, err = native.MoveLeader(ctx, successor.Header.MemberId)
+	must(t, err)
+	// Commits race with the move.
+	var adding sync.WaitGroup
+	var during atomic.Int32
+	var moved atomic.Bool
+	for range 4 {
+		adding.Go(func() {
+			for !moved.Load() {
+				if _, err := s.Commit(ctx, []backend.Op{add}); err != nil {
+					t.Error(err)
+					return
+				}
+				during.Add(1)
+			}
+		})
+	}
+	_, err = s.Prove(ctx)
+	moved.Store(true)
+	adding.Wait()
+	must(t, err)
+
+	_, err = native.Revoke(ctx, clientv3.LeaseID(s.ID()))
+	must(t, err)
+	_, err = s.Prove(ctx)
+	must(t, err)
+	wantHeld := func(want int) {
+		t.Helper()
+		must(t, other.Sync(ctx))
+		entries, err := other.List(ctx, "/held", nil)
+		if must(t, err); len(entries) != want {
+			t.Errorf("the session has %d nodes, want %d", len(entries), want)
+		}
+	}
+	wantHeld(before + int(during.Load()))
+	now, err := other.Get(ctx, first, nil)
+	if must(t, err); now.Owner != s.ID() || now.Created != was.Created || string(now.Data) != "kept" {
+		t.Errorf("the move made %+v of %+v", now, was)
+	}
+	must(t, s.Close())
+	wantHeld(0)
 }
 
 // A leader that is cut off goes on answering keep-alives for a while.

@@ -36,9 +36,12 @@ type transaction struct {
 	// overflow has the conditions on distant ancestors that do not fit. They
 	// are tested beforehand; a deep commit can have over a thousand.
 	overflow []condition
-	writes   []clientv3.Op
-	results  []backend.Result
+	// writes take the lease of the moment, for ephemeral nodes.
+	writes  []write
+	results []backend.Result
 }
+
+type write func(clientv3.LeaseID) clientv3.Op
 
 func (s *session) Commit(ctx context.Context, ops []backend.Op) ([]backend.Result, error) {
 	results, err := s.commit(ctx, ops)
@@ -78,14 +81,14 @@ func (s *session) plan(ops []backend.Op) *transaction {
 			op.Path += s.nextSuffix()
 		}
 		t.results[i].Path = op.Path
-		t.add(i, op, s.key(op.Path), s.lease)
+		t.add(i, op, s.key(op.Path))
 	}
 	s.guardAncestors(t)
 	slices.SortStableFunc(t.conditions, func(a, b condition) int { return a.index - b.index })
 	return t
 }
 
-func (t *transaction) add(index int, op backend.Op, key string, lease clientv3.LeaseID) {
+func (t *transaction) add(index int, op backend.Op, key string) {
 	require := func(test clientv3.Cmp, refusal error, needsKey string) {
 		t.conditions = append(t.conditions, condition{index, test, refusal, needsKey})
 	}
@@ -99,18 +102,23 @@ func (t *transaction) add(index int, op backend.Op, key string, lease clientv3.L
 	default:
 		require(clientv3.Compare(clientv3.ModRevision(key), "=", int64(op.Version)), backend.ErrConflict, key)
 	}
-	switch op.Kind {
-	case backend.OpCreate:
-		if !op.Mode.IsEphemeral() {
-			lease = clientv3.NoLease
-		}
-		t.writes = append(t.writes, clientv3.OpPut(key, string(op.Data), clientv3.WithLease(lease)))
-	case backend.OpSet:
-		t.writes = append(t.writes, clientv3.OpPut(key, string(op.Data), clientv3.WithIgnoreLease()))
-	case backend.OpDelete:
+	if op.Kind == backend.OpDelete {
 		require(clientv3.Compare(clientv3.CreateRevision(key+"/").WithPrefix(), "=", 0), backend.ErrNotEmpty, "")
-		t.writes = append(t.writes, clientv3.OpDelete(key))
 	}
+	if op.Kind == backend.OpCheck {
+		return
+	}
+	t.writes = append(t.writes, func(lease clientv3.LeaseID) clientv3.Op {
+		switch {
+		case op.Kind == backend.OpDelete:
+			return clientv3.OpDelete(key)
+		case op.Kind == backend.OpSet:
+			return clientv3.OpPut(key, string(op.Data), clientv3.WithIgnoreLease())
+		case op.Mode.IsEphemeral():
+			return clientv3.OpPut(key, string(op.Data), clientv3.WithLease(lease))
+		}
+		return clientv3.OpPut(key, string(op.Data))
+	})
 }
 
 // guardAncestors requires that nothing above a created node is ephemeral. It
@@ -144,7 +152,7 @@ func (s *session) guardAncestors(t *transaction) {
 
 // apply makes the writes if the fence and the conditions allow, and returns
 // the revision. Otherwise the same transaction finds out which did not.
-func (s *session) apply(ctx context.Context, l *link, t *transaction, conditions []condition, writes []clientv3.Op) (int64, error) {
+func (s *session) apply(ctx context.Context, l *link, t *transaction, conditions []condition, writes []write) (int64, error) {
 	tests := make([]clientv3.Cmp, 1, 1+len(conditions))
 	inquiries := make([]clientv3.Op, 1, 1+len(conditions))
 	for _, c := range conditions {
@@ -152,10 +160,15 @@ func (s *session) apply(ctx context.Context, l *link, t *transaction, conditions
 	}
 	for {
 		generation := s.fence.sending.get()
+		lease := s.tenancy.Load().lease // after the generation, so no older than it
+		then := make([]clientv3.Op, len(writes))
+		for i, write := range writes {
+			then[i] = write(lease)
+		}
 		tests[0] = s.fence.admits(generation)
 		inquiries[0] = inquiry(tests[0], "")
 		reply, err := call(ctx, l, func(ctx context.Context) (*clientv3.TxnResponse, error) {
-			return l.client.Txn(ctx).If(tests...).Then(writes...).Else(inquiries...).Commit()
+			return l.client.Txn(ctx).If(tests...).Then(then...).Else(inquiries...).Commit()
 		})
 		if err != nil {
 			if len(writes) == 0 || wasRefused(err) {
@@ -173,7 +186,7 @@ func (s *session) apply(ctx context.Context, l *link, t *transaction, conditions
 			s.end(errLeaseGone)
 			return 0, s.interruption(ctx)
 		}
-		// A Sync overtook the commit, which therefore did nothing.
+		// A Sync or a move overtook the commit, which therefore did nothing.
 	}
 }
 

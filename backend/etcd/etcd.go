@@ -4,8 +4,8 @@
 //
 // and connect to etcd://user:password@host1:2379,host2:2379/namespace.
 //
-// A node is the key namespace+path, a session is a lease, and a commit is one
-// transaction. Directories are only prefixes. Each session also keeps one key,
+// A node is the key namespace+path, a session is a lease at a time, and a commit
+// is one transaction. Directories are only prefixes. Each session also keeps one key,
 // on its lease, under namespace+"/.conclave/sessions/". The cluster needs
 // auto-compaction; see docs/backends.md.
 package etcd
@@ -83,15 +83,15 @@ func openError(ctx context.Context, err error) error {
 func (s *service) startSession(ctx context.Context, l *link, onState func(backend.State)) (*session, error) {
 	seconds := int64((s.cfg.SessionTimeout + time.Second - 1) / time.Second)
 	sent := time.Now()
-	grant, err := call(ctx, l, func(ctx context.Context) (*clientv3.LeaseGrantResponse, error) {
-		return l.client.Grant(ctx, seconds)
-	})
+	id := newSessionID()
+	granted, err := grant(ctx, l, id, seconds)
 	if err != nil {
 		return nil, err
 	}
-	session := newSession(s, grant.ID, time.Duration(grant.TTL)*time.Second, onState)
+	session := newSession(s, id, granted, onState)
+	session.tenancy.Store(&tenancy{lease: id, term: l.term})
 	put, err := call(ctx, l, func(ctx context.Context) (*clientv3.PutResponse, error) {
-		return l.client.Put(ctx, session.fence.key, fenceValue(0), clientv3.WithLease(grant.ID))
+		return l.client.Put(ctx, session.fence.key, fenceValue(0), clientv3.WithLease(id))
 	})
 	if err != nil {
 		return nil, err

@@ -34,9 +34,12 @@ func (s *session) Prove(ctx context.Context) (time.Time, error) {
 	if err != nil {
 		return time.Time{}, s.explain(ctx, l, err)
 	}
-	// The tenth held back covers clocks that run at slightly different rates.
-	return sent.Add(s.timeout - s.timeout/10), nil
+	return sent.Add(s.assured()), nil
 }
+
+// assured is how long a renewal is sure to last. The tenth held back covers
+// clocks that run at slightly different rates.
+func (s *session) assured() time.Duration { return s.timeout - s.timeout/10 }
 
 func (s *session) proofLimit() time.Duration { return s.timeout / 5 }
 
@@ -91,22 +94,30 @@ func (s *session) leaveLateMember(l *link) {
 // renewOnce sends a keep-alive and confirms it. A leader answers keep-alives
 // alone, even one that has been deposed. But if a quorum then serves a read in
 // the same term, any successor is elected later, and a new leader starts every
-// lease afresh.
+// lease afresh. Earlier leaders must not know the lease at all; see [tenancy].
 func (s *session) renewOnce(ctx context.Context, l *link) error {
+	t := s.tenancy.Load()
 	alive, err := call(ctx, l, func(ctx context.Context) (*pb.LeaseKeepAliveResponse, error) {
-		return keepAlive(ctx, l, int64(s.lease))
+		return keepAlive(ctx, l, int64(t.lease))
 	})
 	if err != nil {
 		return err
 	}
+	if s.tenancy.Load().lease != t.lease {
+		return rpctypes.ErrLeaderChanged
+	}
 	if alive.TTL <= 0 {
 		return errLeaseGone
 	}
-	term, err := s.confirm(ctx, l)
-	if err == nil && term != alive.Header.RaftTerm {
+	switch term, err := s.confirm(ctx, l); {
+	case err != nil:
+		return err
+	case term != alive.Header.RaftTerm:
 		return rpctypes.ErrLeaderChanged
+	case term != t.term || len(t.former) > 0:
+		return s.move(ctx, l, t, term)
 	}
-	return err
+	return nil
 }
 
 // keepAlive is the client's KeepAliveOnce without its endless retries.

@@ -33,6 +33,8 @@ type link struct {
 	conn     *socket
 	client   *clientv3.Client
 	login    *login
+	// term is the Raft term in which the link was made.
+	term uint64
 	// ctx ends when the link is dropped, and its cause says why.
 	ctx  context.Context
 	drop context.CancelCauseFunc
@@ -87,9 +89,11 @@ func (s *service) dial(ctx context.Context, endpoint string, conn *socket) (_ *l
 	if err == nil {
 		// Unlike the client's own calls, this one reports a failed handshake at once.
 		kv := pb.NewKVClient(l.client.ActiveConnection())
-		_, err = call(ctx, l, func(ctx context.Context) (*pb.RangeResponse, error) {
+		var reply *pb.RangeResponse
+		reply, err = call(ctx, l, func(ctx context.Context) (*pb.RangeResponse, error) {
 			return kv.Range(ctx, &pb.RangeRequest{Key: []byte(s.cfg.Path + sessionsDir), CountOnly: true})
 		})
+		l.term = reply.GetHeader().GetRaftTerm()
 	}
 	if err != nil {
 		l.drop(err)

@@ -81,7 +81,7 @@ func nodeOf(reply *clientv3.GetResponse) backend.Node {
 	kv := reply.Kvs[0]
 	return backend.Node{
 		Data: kv.Value, Version: backend.Version(kv.ModRevision),
-		Created: kv.CreateRevision, Modified: kv.ModRevision, Owner: kv.Lease,
+		Created: kv.CreateRevision, Modified: kv.ModRevision, Owner: sessionOf(kv.Lease),
 	}
 }
 
@@ -220,7 +220,7 @@ func (v dirView) recheck(ctx context.Context, s *session, l *link) (outdated, de
 	return err != nil || !maps.Equal(now.children, v.children), false
 }
 
-// The suffix of an appended name is "~", the lease, "-" and a count of the
+// The suffix of an appended name is "~", the session, "-" and a count of the
 // session's appends, both in hex. It is unique without a shared counter, and
 // orders the appends of one commit, which share a revision.
 const (
@@ -229,7 +229,7 @@ const (
 )
 
 func (s *session) nextSuffix() string {
-	return fmt.Sprintf("~%016x-%012x", uint64(s.lease), s.appended.Add(1))
+	return fmt.Sprintf("~%016x-%012x", uint64(s.id), s.appended.Add(1))
 }
 
 func hasSuffix(name string) bool {

@@ -24,10 +24,10 @@ const (
 
 var errClosed = errors.New("the session was closed")
 
-// A session is one lease, reached through one link at a time.
+// A session is one lease and one link at a time.
 type session struct {
 	service *service
-	lease   clientv3.LeaseID
+	id      clientv3.LeaseID // that of its first lease
 	timeout time.Duration
 	onState func(backend.State)
 	log     *slog.Logger
@@ -36,6 +36,10 @@ type session struct {
 	ctx  context.Context
 	end  context.CancelCauseFunc
 	done chan struct{} // closed when the supervisor has returned
+
+	tenancy atomic.Pointer[tenancy]
+	moving  chan struct{}    // held by whoever changes the tenancy
+	leases  clientv3.LeaseID // how many it has asked for since the first; guarded by moving
 
 	fence    fence
 	seen     highWater // the newest revision that the session has learnt of
@@ -59,10 +63,10 @@ func (h *highWater) raise(to int64) {
 	}
 }
 
-func newSession(service *service, lease clientv3.LeaseID, timeout time.Duration, onState func(backend.State)) *session {
-	s := &session{service: service, lease: lease, timeout: timeout, onState: onState, done: make(chan struct{})}
-	s.log = service.cfg.Logger.With("lease", fmt.Sprintf("%016x", lease))
-	s.fence.key = fmt.Sprintf("%s%s%016x", service.cfg.Path, sessionsDir, lease)
+func newSession(service *service, id clientv3.LeaseID, timeout time.Duration, onState func(backend.State)) *session {
+	s := &session{service: service, id: id, timeout: timeout, onState: onState, done: make(chan struct{}), moving: make(chan struct{}, 1)}
+	s.log = service.cfg.Logger.With("session", fmt.Sprintf("%016x", id))
+	s.fence.key = fmt.Sprintf("%s%s%016x", service.cfg.Path, sessionsDir, id)
 	return s
 }
 
@@ -73,7 +77,7 @@ func (s *session) start(l *link, granted time.Time) {
 	go s.supervise(l)
 }
 
-func (s *session) ID() int64 { return int64(s.lease) }
+func (s *session) ID() int64 { return int64(s.id) }
 
 func (s *session) Timeout() time.Duration { return s.timeout }
 
@@ -219,11 +223,14 @@ func (s *session) revoke(l *link) {
 		}
 		defer l.close()
 	}
-	_, err := call(ctx, l, func(ctx context.Context) (*clientv3.LeaseRevokeResponse, error) {
-		return l.client.Revoke(ctx, s.lease)
-	})
-	if err != nil {
-		s.log.Warn("left the etcd lease to time out", "cause", err)
+	t := s.tenancy.Load()
+	for _, lease := range append([]clientv3.LeaseID{t.lease}, t.former...) {
+		_, err := call(ctx, l, func(ctx context.Context) (*clientv3.LeaseRevokeResponse, error) {
+			return l.client.Revoke(ctx, lease)
+		})
+		if err != nil {
+			s.log.Warn("left the etcd lease to time out", "cause", err)
+		}
 	}
 }
 

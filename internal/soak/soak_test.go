@@ -2,6 +2,8 @@ package soak
 
 import (
 	"flag"
+	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -14,6 +16,7 @@ import (
 
 var (
 	timeoutsFlag = flag.Int("soak.timeouts", 0, "play every fault, at full size, until this many holds have timed out")
+	faultFlag    = flag.String("soak.fault", "", "with -soak.timeouts, play only the rounds whose name has this text")
 	seedFlag     = flag.Uint64("soak.seed", 0, "the seed that picks the victims and the lengths of faults")
 	debugFlag    = flag.Bool("soak.debug", false, "show the clients' logs")
 )
@@ -23,10 +26,14 @@ func sized(short plan) plan {
 	if *timeoutsFlag == 0 {
 		return short
 	}
-	return plan{timeout: 10 * time.Second, clients: 24, steady: 240, busy: 8, rounds: everyRound(), timeouts: *timeoutsFlag}
+	rounds := slices.DeleteFunc(everyRound(), func(r round) bool { return !strings.Contains(r.String(), *faultFlag) })
+	return plan{timeout: 10 * time.Second, clients: 24, steady: 240, busy: 8, rounds: rounds, timeouts: *timeoutsFlag}
 }
 
 func requirePromise(t *testing.T, c *cluster, p plan) *report {
+	if len(p.rounds) == 0 {
+		t.Fatalf("no round has %q in its name", *faultFlag)
+	}
 	violations, report := execute(t, c, p)
 	t.Log(report)
 	if len(violations) > 0 {
