@@ -177,6 +177,19 @@ func TestASlowSubscriberBlocksNoOneAndReachesTheLatest(t *testing.T) {
 	})
 }
 
+func TestADirectoryHasALimit(t *testing.T) {
+	t.Parallel()
+	client := recipestest.NewClient(t).Client
+	for batch := range 201 {
+		ops := make([]recipes.Op, 50)
+		for i := range ops {
+			ops[i] = recipes.Create(fmt.Sprint("/flags/", batch, "-", i), []byte("true"), recipes.Persistent)
+		}
+		check.Must(client.Commit(t.Context(), ops...))(t)
+	}
+	check.Is(t, check.Err(config.OpenDir[bool](t.Context(), client, "/flags")), recipes.ErrTooLarge)
+}
+
 func TestGetDoesNotAllocate(t *testing.T) {
 	value := check.Must(config.Open[service](t.Context(), recipestest.NewClient(t).Client, path, config.WithDefaults(orders)))(t)
 	equal(t, testing.AllocsPerRun(1000, func() { _ = value.Get() }), 0)

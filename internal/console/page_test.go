@@ -129,7 +129,7 @@ func TestPageShowsMarkupAsText(t *testing.T) {
 	for _, path := range []string{"/queue", "/services/" + markup} {
 		p.visit("node", path)
 		p.sees("h1", path[strings.LastIndex(path, "/")+1:])
-		p.sees("#recipe", markup)
+		p.sees("main table", markup)
 		noMarkup()
 	}
 }

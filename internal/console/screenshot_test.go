@@ -1,3 +1,5 @@
+//go:build screenshots
+
 package console
 
 import (
@@ -18,13 +20,9 @@ import (
 	"github.com/conclave-go/conclave/internal/core"
 )
 
-var screenshots = flag.String("screenshots", "", "directory to save pictures of the page in; its console.png is the one in docs")
+var screenshots = flag.String("screenshots", os.TempDir(), "directory to save pictures of the page in; its console.png is the one in docs")
 
-// TestScreenshots is a tool, and does nothing without its flag.
 func TestScreenshots(t *testing.T) {
-	if *screenshots == "" {
-		return
-	}
 	url, _ := startEnsemble(t)
 	p := start(t, Options{URL: url + "/shop"}).browse()
 	shoot := func(name string) {

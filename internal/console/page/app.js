@@ -18,7 +18,8 @@ export const go = (view, path) => { location.hash = link(view, path); };
 export const canWrite = () => app.session?.readOnly === false;
 
 export async function api(name, body = {}, signal = undefined) {
-  const headers = {'Content-Type': 'application/json', Authorization: `Bearer ${sessionStorage.token ?? ''}`};
+  const headers = {'Content-Type': 'application/json'};
+  if (sessionStorage.token) headers.Authorization = `Bearer ${sessionStorage.token}`;
   const response = await fetch(`api/${name}`, {method: 'POST', headers, body: JSON.stringify(body), signal});
   const answer = await response.json();
   app.locked = response.status === 401;

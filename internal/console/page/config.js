@@ -79,7 +79,7 @@ function documentView(path) {
             draft.review();
           }}, formats.map(format => h('option', format))),
         ],
-        conflictView(draft), editorView(draft, {save: publish}),
+        editorView(draft, {save: publish}), conflictView(draft),
         h('p.verdict', {id: 'verdict', role: 'status', class: draft.fault ? 'bad' : 'good'},
           draft.fault?.error ?? (draft.diff === null ? '\u00a0' : `Valid ${draft.format}`)),
         canWrite() && h('.publish',

@@ -37,9 +37,9 @@ function dataView(path, node, draft) {
     draft.binary && badge('binary, as base64'),
     draft.dirty && [button('Discard', () => draft.reset()), button('Save', save, {id: 'save', class: 'primary', disabled: !ready})],
   ],
+  editorView(draft, {save}), conflictView(draft), // below, so that the text does not jump under the caret
   draft.dirty && node.tracked && notice('', 'This node has a history, and a change made here is not saved in it first.',
-    h('a', {href: link('config', path)}, 'Use the configuration editor')),
-  conflictView(draft), editorView(draft, {save}));
+    h('a', {href: link('config', path)}, 'Use the configuration editor')));
 }
 
 const statView = stat => card('stat', 'Stat', null,
@@ -67,10 +67,11 @@ function recipeView(r) {
   }
   if (r.kind === 'queue') {
     return [
-      titled('Queue', count(r.stats.Consumers, 'consumer'), h('.padded', queueFigures(r.stats)),
-        next.length > 0 && table(['Next up', 'Priority', 'Attempts', 'Put'], next.map(i => [mono(i.value), i.priority, i.attempts, ago(i.putAt)]))),
+      titled('Queue', count(r.stats.Consumers, 'consumer'), h('.padded', queueFigures(r.stats))),
       dead.length > 0 && card('dead', 'Dead letters', number(r.stats.Dead),
         table(['Value', 'Last error', 'Attempts', 'Put'], dead.map(i => [mono(i.value), h('span.bad', text(i.lastError)), i.attempts, ago(i.putAt)]))),
+      next.length > 0 && card('next', 'Next up', `${next.length} of ${number(r.stats.Ready)}`,
+        table(['Value', 'Priority', 'Attempts', 'Put'], next.map(i => [mono(i.value), i.priority, i.attempts, ago(i.putAt)]))),
     ];
   }
   const [title, holds, waits] = r.kind === 'election' ? ['Election', 'leads', 'stands by'] : [r.permits > 1 ? `Semaphore of ${r.permits}` : 'Lock', 'holds', 'waits'];

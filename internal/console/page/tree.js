@@ -13,8 +13,9 @@ const feed = new Feed('tree', () => [...windows.values()], {
   received({data}, request) {
     if (!data) return;
     branches = new Map(request.map(({path}, i) => [path, data[i]]));
-    for (const [path, {offset}] of branches) {
-      if (windows.has(path)) Object.assign(windows.get(path), {offset, reveal: ''});
+    for (const [path, {offset, total, error}] of branches) {
+      if (total === 0 && !error && path !== '/') windows.delete(path); // it has no row left to close it by
+      else if (windows.has(path)) Object.assign(windows.get(path), {offset, reveal: ''});
     }
   },
 });
