@@ -111,6 +111,7 @@ func TestAFaultIsReportedWithItsLine(t *testing.T) {
 		{config.TOML, "name = \"a\"\ndebug = tru\n", 2, "", ""},
 		{config.TOML, "name = \"a\"\nname = \"b\"\n", 2, "", "already defined"},
 		{config.TOML, "[[replicas]]\nmaxConns = 1\n[[replicas]]\nmaxConns = true\n", 4, "replicas.1.maxConns", "not true"},
+		{config.TOML, strings.Repeat("[[replicas]]\n", 20_001), 0, "", "20000 keys"},
 		{config.TOML, " \n", 0, "", "empty"},
 		{config.Properties, "name=a\nratio=\\u12\n", 2, "", "unicode"},
 		{config.Properties, "db.maxConns=1\n\ndb.maxConns = many\n", 3, "db.maxConns", `not "many"`},

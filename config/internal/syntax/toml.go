@@ -2,6 +2,7 @@ package syntax
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -9,9 +10,15 @@ import (
 	"github.com/pelletier/go-toml/v2/unstable"
 )
 
+// maxTOMLKeys bounds the library's search for repeated keys, which is quadratic.
+const maxTOMLKeys = 20_000
+
 // TOML has no null, so Render leaves out a key that is nil.
 var TOML = Language{
 	parse: func(text []byte) (any, error) {
+		if countTOMLKeys(text) > maxTOMLKeys {
+			return nil, fmt.Errorf("it has more than %d keys and tables; split it, or use JSON", maxTOMLKeys)
+		}
 		tree := map[string]any{}
 		err := toml.Unmarshal(text, &tree)
 		if cause, ok := errors.AsType[*toml.DecodeError](err); ok {
@@ -27,6 +34,23 @@ var TOML = Language{
 		}
 		return toml.Marshal(tree)
 	},
+}
+
+func countTOMLKeys(text []byte) (keys int) {
+	var count func(node *unstable.Node)
+	count = func(node *unstable.Node) {
+		if node.Kind == unstable.KeyValue || node.Kind == unstable.Table || node.Kind == unstable.ArrayTable {
+			keys++
+		}
+		for children := node.Children(); children.Next(); {
+			count(children.Node())
+		}
+	}
+	var parser unstable.Parser
+	for parser.Reset(text); parser.NextExpression(); {
+		count(parser.Expression())
+	}
+	return keys
 }
 
 func tomlKeys(text []byte, found func(string, int)) {

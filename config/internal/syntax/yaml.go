@@ -32,8 +32,10 @@ func parseYAML(text []byte) (any, error) {
 		if errors.Is(err, io.EOF) {
 			return tree, nil
 		} else if err == nil {
-			keepAsText(&root)
-			err = root.Decode(&document)
+			err = prepare(&root)
+		}
+		if err == nil {
+			err = root.Load(&document, yaml.WithV3Defaults(), yaml.WithUniqueKeys(false))
 		}
 		switch cause, located := errors.AsType[*yaml.LoadError](err); {
 		case located:
@@ -56,15 +58,26 @@ func yamlError(cause *yaml.LoadError) error {
 	return &Error{Line: cause.Mark.Line, Err: err}
 }
 
-// keepAsText stops keys and dates from being read as anything but what was written.
-func keepAsText(node *yaml.Node) {
+// prepare stops keys and dates from being read as anything but what was written.
+// It also refuses a repeated key, which the library takes quadratic time to find.
+func prepare(node *yaml.Node) error {
+	keys := map[string]int{}
 	for i, child := range node.Content {
 		isKey := node.Kind == yaml.MappingNode && i%2 == 0
 		if tag := child.ShortTag(); child.Kind == yaml.ScalarNode && (tag == "!!timestamp" || isKey && tag != "!!merge") {
 			child.Tag, child.Style = "!!str", yaml.DoubleQuotedStyle
 		}
-		keepAsText(child)
+		if isKey && child.Kind == yaml.ScalarNode {
+			if first, repeated := keys[child.Value]; repeated {
+				return &Error{Line: child.Line, Err: fmt.Errorf("the key %.60q is already defined at line %d", child.Value, first)}
+			}
+			keys[child.Value] = child.Line
+		}
+		if err := prepare(child); err != nil {
+			return err
+		}
 	}
+	return nil
 }
 
 func yamlKeys(node *yaml.Node, key string, found func(string, int)) {
