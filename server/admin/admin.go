@@ -36,7 +36,7 @@ type Summary struct {
 func summarize(t *tree.Tree) Summary {
 	var root tree.Node
 	t.Lookup("/", &root)
-	s := Summary{Zxid: t.Zxid(), Nodes: 1 + int64(root.Descendants()), Digest: t.Digest()}
+	s := Summary{Zxid: t.Zxid(), Nodes: 1 + root.Descendants(), Digest: t.Digest()}
 	for range t.Sessions() {
 		s.Sessions++
 	}

@@ -24,6 +24,11 @@ const (
 // version 1 entry means.
 const MaxACLEntries = 1024
 
+// maxExpansionBytes limits the identities that one entry of the log may put in
+// place of auth entries, or a small request could fill every member's memory.
+// It too is part of what a version 1 entry means.
+const maxExpansionBytes = 4 << 20
+
 // A Caller is whoever makes a request.
 type Caller struct {
 	Identities []wire.Identity
@@ -144,8 +149,8 @@ func newACL(encoded []byte) (*ACL, bool) {
 }
 
 // normalizeACL drops repeats from a client's list and puts the caller's proven
-// identities in place of each auth entry.
-func normalizeACL(encoded []byte, c *Caller) ([]byte, bool) {
+// identities in place of each auth entry, adding their size to expanded.
+func normalizeACL(encoded []byte, c *Caller, expanded *int) ([]byte, bool) {
 	d := wire.NewDecoder(encoded)
 	var list []wire.ACL
 	seen := map[wire.ACL]bool{}
@@ -161,10 +166,11 @@ func normalizeACL(encoded []byte, c *Caller) ([]byte, bool) {
 			for _, id := range c.Identities {
 				if id.Scheme != SchemeIP {
 					list = append(list, wire.ACL{Perms: entry.Perms, Identity: id})
+					*expanded += 12 + len(id.Scheme) + len(id.ID)
 				}
 			}
 		}
-		if len(list) == before || len(list) > MaxACLEntries {
+		if len(list) == before || len(list) > MaxACLEntries || *expanded > maxExpansionBytes {
 			return nil, false
 		}
 	}
@@ -181,12 +187,12 @@ type aclTable struct {
 }
 
 // resolve returns the shared form of a client's list, or nil if it is invalid.
-func (t *aclTable) resolve(encoded []byte, c *Caller, enabled Features) *ACL {
+func (t *aclTable) resolve(encoded []byte, c *Caller, enabled Features, expanded *int) *ACL {
 	// An expanded auth entry can repeat another, so a stored list is not always
 	// its own normal form. One with a single entry is.
 	a := t.byContent[string(encoded)]
 	if a == nil || len(a.entries) > 1 {
-		normal, ok := normalizeACL(encoded, c)
+		normal, ok := normalizeACL(encoded, c, expanded)
 		if !ok {
 			return nil
 		}

@@ -33,11 +33,12 @@ type Event struct {
 
 // A txn is the state of the entry being applied. Its slices are reused.
 type txn struct {
-	entry   *Entry
-	time    int64
-	result  Result
-	inMulti bool
-	undo    []change // kept only in a multi
+	entry    *Entry
+	time     int64
+	result   Result
+	inMulti  bool
+	expanded int      // see maxExpansionBytes
+	undo     []change // kept only in a multi
 }
 
 // A change holds what it takes to reverse one step of a multi.
@@ -55,7 +56,7 @@ func (t *Tree) Skip(zxid int64) { t.zxid = zxid }
 // Unix milliseconds. An entry that fails changes no node.
 func (t *Tree) Apply(zxid, now int64, e *Entry) *Result {
 	x := &t.txn
-	t.zxid, x.entry, x.time = zxid, e, now
+	t.zxid, x.entry, x.time, x.expanded = zxid, e, now, 0
 	x.result = Result{Reply: reuse(x.result.Reply), Events: reuse(x.result.Events)}
 	switch e.Kind {
 	case KindWrite:

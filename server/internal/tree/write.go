@@ -17,7 +17,7 @@ func (t *Tree) allows(f *fields, perms wire.Perms) bool {
 }
 
 func (t *Tree) resolveACL(encoded []byte) *ACL {
-	return t.acls.resolve(encoded, &t.txn.entry.Caller, t.txn.entry.Features)
+	return t.acls.resolve(encoded, &t.txn.entry.Caller, t.txn.entry.Features, &t.txn.expanded)
 }
 
 // chooseLifetime sets what will remove the node that r creates.
