@@ -44,6 +44,10 @@ type Client struct {
 	tasks   sync.WaitGroup
 	closing func() error
 
+	// starting orders Go with Close. It is not mu, which is held while logging,
+	// because ending a hold calls Go and must not wait for a log.
+	starting sync.Mutex
+
 	mu      sync.Mutex
 	session *Session // nil between sessions
 	openErr error    // why there is none
@@ -187,8 +191,8 @@ func (c *Client) Session(ctx context.Context) (s *Session, err error) {
 // Go runs a task that Close waits for. Its context is [Patient] and ends at
 // Close. Go reports false, and runs nothing, if the client is closed.
 func (c *Client) Go(task func(ctx context.Context)) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	c.starting.Lock()
+	defer c.starting.Unlock()
 	if c.ctx.Err() != nil {
 		return false
 	}
@@ -213,7 +217,9 @@ func (c *Client) Close() error { return c.closing() }
 
 func (c *Client) close() error {
 	c.mu.Lock()
+	c.starting.Lock()
 	c.cancel(ErrClosed)
+	c.starting.Unlock()
 	c.setState(backend.Closed)
 	s := c.session
 	c.mu.Unlock()

@@ -33,10 +33,19 @@ func (c *holdContext) Err() error {
 // Context ends when the hold does, with ErrReleased or ErrHoldLost as its cause.
 func (h *Hold) Context() context.Context { return &holdContext{h.ctx, []*Hold{h}} }
 
+// A quietParent keeps a child from calling its parent's Done, as cancelling it
+// does. A hold cancels under locks that the Done of a holdContext may take.
+type quietParent struct {
+	context.Context
+	done <-chan struct{}
+}
+
+func (p quietParent) Done() <-chan struct{} { return p.done }
+
 // Within returns a child of ctx that also ends, in the same instant and with
 // the same cause, when any of the holds does.
 func Within(ctx context.Context, holds ...*Hold) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancelCause(ctx)
+	ctx, cancel := context.WithCancelCause(quietParent{ctx, ctx.Done()})
 	for _, h := range holds {
 		h.mu.Lock()
 		if h.ctx.Err() != nil {
