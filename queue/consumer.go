@@ -195,7 +195,7 @@ func (c *consumer) sweep(ctx context.Context, watch *backend.Watch) (bool, error
 // look lists the first bucket of the first lane that has items.
 func (c *consumer) look(ctx context.Context, watch *backend.Watch) (err error) {
 	if c.bucket != "" {
-		if c.unread, err = listItems(ctx, c.session.Nodes, c.bucket, nil); err != nil || len(c.unread) > 0 {
+		if c.unread, err = listToTake(ctx, c.session.Nodes, c.bucket, nil); err != nil || len(c.unread) > 0 {
 			return err
 		}
 		c.bucket = ""
@@ -315,7 +315,9 @@ func (c *consumer) claim(ctx context.Context, wanted int) ([]delivery, error) {
 		c.bucket = ""
 	}
 	switch {
-	case outrun(err) && !errors.Is(err, backend.ErrNotEmpty):
+	case refused >= 0 && errors.Is(err, backend.ErrNotEmpty): // what was put below an item by hand goes first
+		c.bucket, err = ops[refused].Path, errBeaten
+	case outrun(err):
 		err = errBeaten
 	case errors.Is(err, backend.ErrUnknownOutcome):
 		err = c.settle(ctx, taken)

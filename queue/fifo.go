@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/conclave-go/conclave/backend"
@@ -75,12 +76,53 @@ func (f *fifo) load(ctx context.Context, nodes core.Nodes, watch *backend.Watch)
 
 // listItems returns the paths of a bucket's items, oldest first.
 func listItems(ctx context.Context, nodes core.Nodes, bucket string, watch *backend.Watch) ([]string, error) {
-	entries, err := nodes.List(ctx, bucket, watch)
-	paths := make([]string, len(entries))
-	for i, entry := range entries {
-		paths[i] = bucket + "/" + entry.Name
+	items, _, err := listBucket(ctx, nodes, bucket, watch)
+	return items, err
+}
+
+// listBucket looks into what was made by hand, since a bucket can be removed
+// only once it is empty. A node with data is an item however deep it lies, and
+// one with neither data nor children is litter.
+func listBucket(ctx context.Context, nodes core.Nodes, dir string, watch *backend.Watch) (items, litter []string, _ error) {
+	entries, err := nodes.List(ctx, dir, watch)
+	for _, entry := range entries {
+		path := dir + "/" + entry.Name
+		if entry.Order != 0 && strings.HasPrefix(entry.Name, itemPrefix) {
+			items = append(items, path)
+			continue
+		}
+		itemsBelow, litterBelow, err := listBucket(ctx, nodes, path, watch)
+		if err != nil {
+			return nil, nil, err
+		} else if len(itemsBelow)+len(litterBelow) > 0 {
+			items, litter = append(items, itemsBelow...), append(litter, litterBelow...)
+			continue
+		}
+		switch node, err := nodes.Get(ctx, path, nil); {
+		case err != nil && !errors.Is(err, backend.ErrNotFound):
+			return nil, nil, err
+		case len(node.Data) == 0:
+			litter = append(litter, path)
+		default:
+			items = append(items, path)
+		}
 	}
-	return paths, err
+	return items, litter, err
+}
+
+// listToTake is listItems that clears away litter once no item is left.
+func listToTake(ctx context.Context, nodes core.Nodes, bucket string, watch *backend.Watch) ([]string, error) {
+	for {
+		items, litter, err := listBucket(ctx, nodes, bucket, watch)
+		if err != nil || len(items) > 0 || len(litter) == 0 {
+			return items, err
+		}
+		for _, path := range litter {
+			if _, err := nodes.Commit(ctx, backend.Delete(path)); unlessRaced(err) != nil {
+				return nil, err
+			}
+		}
+	}
 }
 
 // A committer is Commit or CommitOnce.
@@ -103,7 +145,7 @@ func (f *fifo) append(ctx context.Context, nodes core.Nodes, commit committer, o
 		} else {
 			all = append(all, backend.Check(f.node).If(e.version), backend.Check(f.bucket(e, e.Tail)))
 		}
-		prefix := f.bucket(e, e.Tail) + "/i-"
+		prefix := f.bucket(e, e.Tail) + "/" + itemPrefix
 		for _, item := range items {
 			all = append(all, backend.Create(prefix, item.encode(), backend.PersistentSequential))
 		}
@@ -213,7 +255,7 @@ func (f *fifo) front(ctx context.Context, nodes core.Nodes, watch *backend.Watch
 		if err != nil || e.version == 0 {
 			return nil, err
 		}
-		items, err := listItems(ctx, nodes, f.bucket(e, e.Head), watch)
+		items, err := listToTake(ctx, nodes, f.bucket(e, e.Head), watch)
 		if err != nil || len(items) > 0 || keep && e.Head == e.Tail {
 			return items, err
 		}

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -99,7 +100,8 @@ func (m move) cost() (ops, bytes int) {
 // tidy makes moves that any consumer may be making at the same time.
 func (s *store) tidy(ctx context.Context, nodes core.Nodes, moves []move) error {
 	for _, err := range s.apply(ctx, nodes, nodes.Commit, moves) {
-		if err = unlessRaced(err); err != nil {
+		// An item that was given children by hand would be tried again for ever.
+		if unlessRaced(err) != nil || errors.Is(err, backend.ErrNotEmpty) {
 			return err
 		}
 	}

@@ -118,6 +118,31 @@ func TestClaimDeletedByHand(t *testing.T) {
 	})
 }
 
+func TestSubdirectoriesMadeByHand(t *testing.T) {
+	everywhere(t, func(t *testing.T, b *backends.Backend) {
+		operator, ctx, q := b.Connect(t).Client, t.Context(), connect[string](t, b)
+		create := func(path, data string) {
+			t.Helper()
+			check.Must(operator.Create(ctx, path, []byte(data), recipes.Persistent))(t)
+		}
+		// With a lane behind it, the bucket has to be removed once it is drained.
+		check.OK(t, q.Put(ctx, "urgent", queue.WithPriority(1)))
+		item := nodeLike(t, operator, "/i-")
+		bucket := item[:strings.LastIndex(item, "/")]
+		put(t, q, "usual")
+		create(bucket+"/a/b/note", "in a subdirectory")
+		create(bucket+"/empty", "")
+		create(item+"/note", "below an item")
+		check.Must(q.Len(ctx))(t) // catches up with the operator
+		drain(t, q, "in a subdirectory", "below an item", "urgent", "usual")
+
+		create(path+"/consumers/gone", "")
+		create(path+"/taken/gone/a/note", "among taken items")
+		put(t, q, "later")
+		drain(t, q, "later")
+	})
+}
+
 func TestOtherNodesEditedByHand(t *testing.T) {
 	everywhere(t, func(t *testing.T, b *backends.Backend) {
 		operator, ctx := b.Connect(t).Client, t.Context()

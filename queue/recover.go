@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/conclave-go/conclave/backend"
@@ -67,6 +68,10 @@ func (s *store) consumers(ctx context.Context, nodes core.Nodes, watch *backend.
 // item and never again, so even a stale listing is right about those.
 func (s *store) taken(ctx context.Context, nodes core.Nodes, session string, watch *backend.Watch) (claims int, abandoned []string, _ error) {
 	claimed, abandoned, err := paired(ctx, nodes, s.path(takenName, session), claimSuffix, watch)
+	abandoned = slices.DeleteFunc(abandoned, func(name string) bool { // made by hand
+		_, err := strconv.ParseUint(name, 16, 64)
+		return err != nil || len(name) != 16
+	})
 	for i, name := range abandoned {
 		abandoned[i] = s.path(takenName, session, name)
 	}

@@ -37,6 +37,7 @@ const (
 	consumersName = "consumers"
 	takenName     = "taken"
 	deadName      = "dead-letters"
+	itemPrefix    = "i-"
 	aliveSuffix   = ".alive"
 	claimSuffix   = ".claim"
 
