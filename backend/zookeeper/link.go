@@ -46,8 +46,9 @@ type link struct {
 	timeout           time.Duration
 	contacts          contacts
 
-	lastBatch       atomic.Uint32 // the xid of the last setWatches
-	watchesRestored atomic.Bool   // the server has answered that
+	answered        atomic.Pointer[time.Time] // when a request last was, pings aside
+	lastBatch       atomic.Uint32             // the xid of the last setWatches
+	watchesRestored atomic.Bool               // the server has answered that
 
 	ready, closed         chan struct{}
 	readyOnce, closedOnce sync.Once

@@ -93,3 +93,25 @@ func TestLeaderWithoutAQuorumProvesAndSyncsNothing(t *testing.T) {
 		check.Is(t, syncing.Sync(r.ctx), backend.ErrUnavailable)
 	})
 }
+
+func TestSessionStaysWithASecondLateMemberThatAnswers(t *testing.T) {
+	onOneServer(t, func(t *testing.T, r *rig) {
+		c := r.open()
+		r.network.Delay(timeout / 4)
+		check.Is(t, check.Err(c.Prove(r.ctx)), backend.ErrUnavailable)
+		r.network.Delay(0)
+		c.wantStates(backend.Suspended, backend.Connected)
+
+		// Earlier requests keep replies coming while the proof waits.
+		r.network.Delay(timeout / 4)
+		for range 10 {
+			check.Go(r.ctx, func(ctx context.Context) ([]backend.Entry, error) { return c.List(ctx, "/", nil) })
+			time.Sleep(timeout / 20)
+		}
+		check.Must(c.Prove(r.ctx))(t)
+		c.wantUndisturbed()
+
+		r.network.Partition()
+		within(t, timeout/5, "leaving a silent member", func() { check.Is(t, check.Err(c.Prove(r.ctx)), backend.ErrUnavailable) })
+	})
+}

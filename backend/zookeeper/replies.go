@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"time"
 
 	"github.com/conclave-go/conclave/backend"
 )
@@ -53,6 +54,9 @@ func (l *link) nextReply() error {
 	if header.Code == codeAuthRequired { // the server is about to hang up
 		l.session.end(fmt.Errorf("%w: the server requires authentication; give a user and password, or a certificate", backend.ErrPermission))
 	}
+	if int32(header.Xid) > 0 {
+		l.answered.Store(new(time.Now()))
+	}
 	if header.Xid == l.lastBatch.Load() {
 		l.watchesRestored.Store(true)
 	}
@@ -69,6 +73,11 @@ func (l *link) nextReply() error {
 	refusal, err := binary.Append(nil, binary.BigEndian, header)
 	l.frame = io.LimitedReader{R: bytes.NewReader(refusal), N: replyHeaderSize}
 	return err
+}
+
+func (l *link) answeredWithin(d time.Duration) bool {
+	answered := l.answered.Load()
+	return answered != nil && time.Since(*answered) < d
 }
 
 func (l *link) peekHeader() (replyHeader, error) {

@@ -46,6 +46,7 @@ type session struct {
 	link      *link               // nil while disconnected
 	onState   func(backend.State) // nil until Open succeeds
 	giveUp    *time.Timer         // runs while disconnected
+	leftLate  time.Time           // when a member was last left for being late
 	abandoned map[<-chan struct{}]struct{}
 	// mayHaveMissed is set when a link ends before it has restored the watches.
 	// Its replies have advanced the zxid that the next link asks for changes since.

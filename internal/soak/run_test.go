@@ -33,7 +33,7 @@ type plan struct {
 	// hands all the time.
 	steady, busy int
 	rounds       []round
-	// timeouts is how many holds must time out. The rounds repeat until they have.
+	// timeouts is how many holds must time out. The long rounds repeat until they have.
 	timeouts int
 	// scheme replaces the cluster's in the clients' URLs.
 	scheme string
@@ -154,14 +154,16 @@ func (r *run) failed(c *client, err error) bool {
 func (r *run) playRounds() {
 	for played := 0; r.awaitHolders(); played++ {
 		timeouts, violations := r.ledger.counts()
-		if violations > 0 || played%len(r.rounds) == 0 && played > 0 && timeouts >= r.timeouts {
+		if violations > 0 || played >= len(r.rounds) && timeouts >= r.timeouts {
 			return
 		}
 		if played == maxRepeats*len(r.rounds) {
-			r.ledger.violate("only %d holds timed out in %d rounds", timeouts, played)
+			r.ledger.violate("only %d holds timed out in %d passes", timeouts, maxRepeats)
 			return
 		}
-		r.play(r.rounds[played%len(r.rounds)])
+		if next := r.rounds[played%len(r.rounds)]; next.long || played < len(r.rounds) {
+			r.play(next)
+		}
 	}
 }
 

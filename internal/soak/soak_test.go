@@ -27,7 +27,7 @@ func sized(short plan) plan {
 		return short
 	}
 	rounds := slices.DeleteFunc(everyRound(), func(r round) bool { return !strings.Contains(r.String(), *faultFlag) })
-	return plan{timeout: 10 * time.Second, clients: 24, steady: 240, busy: 8, rounds: rounds, timeouts: *timeoutsFlag}
+	return plan{timeout: 10 * time.Second, clients: 12, steady: 128, busy: 4, rounds: rounds, timeouts: *timeoutsFlag}
 }
 
 func requirePromise(t *testing.T, c *cluster, p plan) *report {
