@@ -68,8 +68,9 @@ func (m *member) checkStep(from, to contents) {
 	}
 	w.highestEpoch = max(w.highestEpoch, to.Current)
 	if to.last.depth <= from.last.depth || to.last.prev != from.last {
+		// A deposed leader may cut what only a later one committed, on a member that the later one lacks.
 		kept := from.last
-		for !kept.committed {
+		for !kept.committed || kept.by > to.Accepted {
 			kept = kept.prev
 		}
 		if !to.last.holds(kept) {
