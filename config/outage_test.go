@@ -100,7 +100,7 @@ func TestCacheFiles(t *testing.T) {
 				check.OK(t, os.WriteFile(file, []byte(tc.content), 0o644))
 				setRate(t, client.Client, path, 8)
 				client.Server.Stop()
-				ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+				ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
 				defer cancel()
 				began := time.Now()
 				value, err := config.Open[limits](ctx, client.Client, path, config.WithCacheFile(file))
@@ -112,7 +112,7 @@ func TestCacheFiles(t *testing.T) {
 				} else if check.Is(t, err, context.DeadlineExceeded, recipes.ErrUnavailable); !strings.Contains(err.Error(), tc.complaint) {
 					t.Errorf("got %v, want %q", err, tc.complaint)
 				} else {
-					equal(t, time.Since(began), time.Minute)
+					equal(t, time.Since(began), 5*time.Second)
 				}
 
 				// No file keeps a process from starting on a service that answers.
@@ -165,7 +165,7 @@ func TestAValueOutlastsALeaderAndTheRetryPolicy(t *testing.T) {
 		await(t, value, rateIs(1))
 
 		ensemble.Stop()
-		time.Sleep(10 * time.Minute)
+		time.Sleep(20 * time.Second) // two session timeouts
 		equal(t, value.Snapshot().Stale, true)
 		ensemble.Start()
 		await(t, value, rateIs(1))
