@@ -33,8 +33,8 @@ func (l *Leadership) Proclaim(ctx context.Context, value string) error {
 	if errors.Is(err, recipes.ErrNotFound) {
 		_ = l.hold.Confirm(within)
 	}
-	if term := l.Context(); err != nil && term.Err() != nil {
-		return context.Cause(term)
+	if cause := l.hold.Ended(); err != nil && cause != nil {
+		return cause
 	}
 	return err
 }

@@ -144,7 +144,7 @@ func AckAndPut[T, U any](ctx context.Context, c *Claim[T], to *Queue[U], value U
 	switch err = to.producer.withRoom(waiting, true, 1, settle); {
 	case settled:
 		return err
-	case c.Context().Err() != nil:
+	case c.claim.hold.Ended() != nil:
 		return settle(0) // puts nothing, and says how the claim ended
 	}
 	return to.store.failed(verb, err)

@@ -150,6 +150,15 @@ func (h *Hold) end(cause error) {
 	}
 }
 
+// Ended returns why the hold has ended, or nil. Unlike its context, it cannot be
+// a moment behind a context from [Within].
+func (h *Hold) Ended() error {
+	h.session.lease.enforce()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return context.Cause(h.ctx)
+}
+
 // Detach ends the hold and leaves its node to the caller. It returns why the
 // hold had been lost, if it had, and whether this was the first call.
 func (h *Hold) Detach() (first bool, lost error) {

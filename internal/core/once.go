@@ -14,8 +14,8 @@ const MaxOnceOps = backend.MaxCommitOps - 1
 
 // CommitOnce is Commit that gets past a lost reply: it finds out whether the
 // commit was applied, and repeats it only if it never will be. It reports an
-// unknown outcome only if ctx ends or the client closes first. The results are
-// nil if they were lost with the reply.
+// unknown outcome only if ctx ends, the retry policy stops or the client closes
+// first. The results are nil if they were lost with the reply.
 //
 // Looking for the commit's nodes would settle nothing, since someone may have
 // deleted them, or they may land after the look. Instead each attempt advances

@@ -4,7 +4,9 @@
 // The node is put back, with its latest data, when its session expires, when
 // someone deletes or overwrites it, and when the service comes back empty. It
 // goes when it is removed, when the client closes, or a session timeout after
-// the process dies. A node that another session owns is never taken over.
+// the process dies. A node that another session owns is waited for, not taken
+// over. On ZooKeeper one exception cannot be closed: a node made in the very
+// round trip in which this one's old session expires may be deleted.
 //
 // It is not a lock. While the process is cut off, the node may be gone and
 // someone else may create it, and nothing tells the process first. Each
