@@ -30,12 +30,13 @@ func showElection(ctx context.Context, t *tour) error {
 		if err != nil {
 			return errors.Join(err, standby.Wait())
 		}
-		if leader.Value == "primary" {
+		switch leader.Value {
+		case "primary":
 			t.say("an observer saw %q lead with token %d; it now shuts down", leader.Value, leader.Token)
 			if err := clients[0].Close(); err != nil {
 				return err
 			}
-		} else if leader.Value == "standby" {
+		case "standby":
 			knewFirst := errors.Is(context.Cause(primary.Context()), recipes.ErrHoldLost)
 			return errors.Join(standby.Wait(), t.check(knewFirst && leader.Token > primary.Token(),
 				"%q took over with token %d, after the old leader's context had ended", leader.Value, leader.Token))
