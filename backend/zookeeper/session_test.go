@@ -134,6 +134,7 @@ func TestAbandonedCallsAreBoundedAndSettledBySync(t *testing.T) {
 		r.network.Heal()
 		check.OK(t, c.Sync(r.ctx))
 		equal(t, "the number of nodes", len(check.Must(c.List(r.ctx, "/dir", nil))(t)), 1+maxInFlight)
+		synctest.Wait()
 		equal(t, "what is left of the calls", len(c.slots)+len(c.abandoned), 0)
 	})
 }
