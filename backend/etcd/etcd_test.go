@@ -322,3 +322,26 @@ func TestNoGoroutineOutlivesClose(t *testing.T) {
 		goleak.VerifyNone(t, before)
 	})
 }
+
+func TestAReconnectionCountsAsOneProof(t *testing.T) {
+	onEtcd(t, func(t *testing.T, b *backends.Backend) {
+		network, cfg := faultnet.New(nil), b.Config(t)
+		t.Cleanup(network.Close)
+		cfg.Dial, cfg.SessionTimeout = network.Dial, 10*time.Minute
+		s := open(t, cfg)
+		broken := time.Now()
+		network.Disconnect()
+		s.awaitState(t, backend.Connected)
+		network.Partition()
+		defer network.Heal()
+		until, err := s.Prove(bounded(t))
+		if must(t, err); until.Before(broken.Add(s.Timeout()*9/10)) || time.Until(until) > s.Timeout()*9/10 {
+			t.Errorf("the proof lasts %v", time.Until(until))
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+		defer cancel()
+		if _, err := s.Prove(ctx); err == nil {
+			t.Error("a second proof succeeded without a network")
+		}
+	})
+}

@@ -20,10 +20,18 @@ var (
 	errLate      = errors.New("the member took over a fifth of the session timeout to answer")
 )
 
+// Prove uses the renewal that a reconnection made, if that is fresh. Another
+// would queue behind every watcher's read, on a link that may not last.
 func (s *session) Prove(ctx context.Context) (time.Time, error) {
+	if until, ok := s.takeSpareProof(ctx); ok {
+		return until, nil
+	}
 	bounded, cancel := context.WithTimeout(ctx, s.proofLimit())
 	l, err := s.liveLink(bounded)
 	cancel()
+	if until, ok := s.takeSpareProof(ctx); ok {
+		return until, nil
+	}
 	if err != nil {
 		if interrupted := s.interruption(ctx); interrupted != nil {
 			return time.Time{}, interrupted
@@ -35,6 +43,14 @@ func (s *session) Prove(ctx context.Context) (time.Time, error) {
 		return time.Time{}, s.explain(ctx, l, err)
 	}
 	return sent.Add(s.assured()), nil
+}
+
+func (s *session) takeSpareProof(ctx context.Context) (until time.Time, ok bool) {
+	sent := s.spare.Swap(nil)
+	if sent == nil || time.Since(*sent) > s.timeout/4 || s.interruption(ctx) != nil {
+		return until, false
+	}
+	return sent.Add(s.assured()), true
 }
 
 // assured is how long a renewal is sure to last. The tenth held back covers

@@ -41,6 +41,9 @@ type session struct {
 	moving  chan struct{}    // held by whoever changes the tenancy
 	leases  clientv3.LeaseID // how many it has asked for since the first; guarded by moving
 
+	// spare is when a reconnection renewed the lease, until a proof has used that.
+	spare atomic.Pointer[time.Time]
+
 	fence    fence
 	seen     highWater // the newest revision that the session has learnt of
 	appended atomic.Uint64
@@ -198,7 +201,9 @@ func (s *session) reconnect(last time.Time) *link {
 		last = time.Now()
 		l, err := s.service.connect(ctx, plan)
 		if err == nil {
-			if _, err = s.renew(ctx, l); err == nil {
+			var sent time.Time
+			if sent, err = s.renew(ctx, l); err == nil {
+				s.spare.Store(&sent)
 				return l
 			}
 			l.close()
