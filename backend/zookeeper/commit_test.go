@@ -168,3 +168,16 @@ func TestTTLNodesSayWhatTheServerLacks(t *testing.T) {
 		wantText(t, err, "extendedTypesEnabled")
 	})
 }
+
+func TestCommitOnceSurvivesAnAppliedWriteThatIsReportedRefused(t *testing.T) {
+	onOneServer(t, func(t *testing.T, r *rig) {
+		other := r.bystander()
+		other.do(create("/items/first"))
+		client := check.Must(recipes.Connect(r.ctx, "zk://"+r.cfg.Hosts[0]+r.cfg.Path, recipes.WithDialer(r.dial)))(t)
+		defer client.Close()
+		const sessionMoved = -118
+		r.editReply.once("/items/once-", withCode(sessionMoved))
+		check.OK(t, client.CommitOnce(r.ctx, recipes.Create("/items/once-", nil, recipes.PersistentSequential)))
+		equal(t, "the number of items", len(check.Must(other.List(r.ctx, "/items", nil))(t)), 2)
+	})
+}

@@ -49,7 +49,8 @@ func (n Nodes) attempt(ctx context.Context, m *marker, ops []backend.Op) (_ []ba
 		c.markers.put(m)
 		return results[1:], false, nil
 
-	case errors.Is(err, backend.ErrUnknownOutcome):
+	// No one else writes the marker, so a conflict may be with this very attempt.
+	case errors.Is(err, backend.ErrUnknownOutcome), refused == 0 && errors.Is(err, backend.ErrConflict):
 		applied, unsettled := c.settle(ctx, m, stamp)
 		if unsettled != nil {
 			c.discardMarker(m)
@@ -60,7 +61,7 @@ func (n Nodes) attempt(ctx context.Context, m *marker, ops []backend.Op) (_ []ba
 
 	case refused == 0: // collected while idle, or the service was wiped
 		c.discardMarker(m)
-		return nil, errors.Is(err, backend.ErrNotFound) || errors.Is(err, backend.ErrConflict), Named("commit", m.path, errors.Unwrap(err))
+		return nil, errors.Is(err, backend.ErrNotFound), Named("commit", m.path, errors.Unwrap(err))
 
 	case refused > 0:
 		cause, _ := errors.AsType[*backend.Error](err)
@@ -97,6 +98,10 @@ func (c *Client) settle(ctx context.Context, m *marker, stamp []byte) (applied b
 			return false, err
 		}
 		// The winner was the attempt, or an earlier round of this loop.
+		// A read from before m.version would pass for the latter.
+		if err := nodes.Sync(ctx); err != nil {
+			return false, err
+		}
 		node, err := nodes.Get(ctx, m.path, nil)
 		if err != nil {
 			return false, err
