@@ -53,7 +53,7 @@ func TestLinksLeadSomewhere(t *testing.T) {
 	pages := read(t, ".md")
 	punctuation := regexp.MustCompile(`[^\w -]`)
 	for page, text := range pages {
-		for _, link := range regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]+))?\)`).FindAllStringSubmatch(text, -1) {
+		for _, link := range regexp.MustCompile(`\]\(([^):# ]*)(?:#([^)]+))?\)`).FindAllStringSubmatch(text, -1) {
 			target := page
 			if link[1] != "" {
 				target = path.Join(path.Dir(page), link[1])

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
@@ -88,7 +89,13 @@ func (r *run) auditQueue(put []string) {
 		return stats.Len()+stats.Claimed == 0
 	})
 	done := make(map[string]int)
-	for _, name := range check.Must(c.Children(ctx, doneDir))(r.t) {
+	names := check.Must(c.Children(ctx, doneDir))(r.t)
+	for _, other := range r.clients {
+		if check.OK(r.t, other.Sync(ctx)); !slices.Equal(names, check.Must(other.Children(ctx, doneDir))(r.t)) {
+			r.ledger.violate("the service has diverged: %s and %s list different items as done", c.name, other.name)
+		}
+	}
+	for _, name := range names {
 		value, _, _ := strings.Cut(name, "-")
 		done[value]++
 	}
