@@ -71,6 +71,7 @@ func (s *service) dial(ctx context.Context, endpoint string, conn *socket) (_ *l
 	var used atomic.Bool
 	options := []grpc.DialOption{grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
 		if used.Swap(true) {
+			l.drop(errLinkLost) // or a call that came just after the break would wait for gRPC to redial
 			return nil, errLinkLost
 		}
 		return conn, nil

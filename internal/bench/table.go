@@ -127,7 +127,7 @@ func drawChart(rows []row) []byte {
 <text x="%.0f" y="18" text-anchor="end" font-weight="bold">Times better than the peer (the tick is the goal)</text>
 `, width, height, left-50)
 	for _, ratio := range []float64{1, 3, 10, 30, 100} {
-		fmt.Fprintf(&svg, `<path d="M%.0f 24V%d" stroke="#ddd"/><text x="%[1].0f" y="18" text-anchor="middle">%[3]g</text>`+"\n", x(ratio), height-16, ratio)
+		fmt.Fprintf(&svg, `<path d="M%.0f 24V%d" stroke="#ddd"/><text x="%.0f" y="18" text-anchor="middle">%g</text>`+"\n", x(ratio), height-16, x(ratio), ratio)
 	}
 	for i, r := range rows {
 		y, colour := 32+pitch*i, "#2a7d6b"

@@ -232,6 +232,10 @@ func TestFailedSyncIsNeverRetried(t *testing.T) {
 	check.Is(t, s.Write([]zab.Write{log(0, entries(1, 1, 1))}), syscall.EIO)
 	fs.Before(nil)
 	check.Is(t, s.Write([]zab.Write{log(0, entries(1, 2, 2))}), syscall.EIO)
+	check.OK(t, s.Close())
+	if held := contents(t, fs); held != "0" {
+		t.Fatalf("a restart found %s, which may never have reached the disk", held)
+	}
 }
 
 // threeBatches returns a disk, its log, and the length of that before and after each batch.

@@ -133,7 +133,13 @@ func (s *Store) flush() error {
 		return nil
 	}
 	s.logBytes += int64(len(s.frame))
+	durable := s.segment.end
 	err := s.segment.append(s.frame)
+	if err != nil {
+		// After a failed fsync Linux may keep the batch in its cache as if it were on the disk, and a
+		// restart would rely on it.
+		_ = s.segment.file.Truncate(durable)
+	}
 	if cap(s.frame) > maxIdleBufferBytes {
 		s.frame = nil
 	}
