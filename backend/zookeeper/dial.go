@@ -22,6 +22,7 @@ type dialer struct {
 	session *session
 	parked  chan struct{} // closed when the session has ended and no dial is under way
 	park    sync.Once
+	closing chan struct{} // closed just before zk.Conn.Close is called
 
 	attempts    int
 	failures    int // since the last handshake
@@ -41,6 +42,10 @@ func (d *dialer) Connected() {
 	d.failures, d.outageBegan = 0, time.Time{}
 }
 
+// closeHeadStart lets zk.Conn.Close queue its request before the connection's
+// goroutine drops what is queued and ends. Otherwise Close waits a second.
+const closeHeadStart = 100 * time.Microsecond
+
 // Next says that a round has failed only once the session has ended, because
 // that is the one place where a zk.Conn that cannot connect notices Close.
 func (d *dialer) Next() (host string, roundFailed bool) {
@@ -49,7 +54,11 @@ func (d *dialer) Next() (host string, roundFailed bool) {
 		d.afterFailedRound()
 	}
 	if s.ctx.Err() != nil {
-		d.park.Do(func() { close(d.parked) })
+		d.park.Do(func() {
+			close(d.parked)
+			<-d.closing
+			time.Sleep(closeHeadStart)
+		})
 		return "", true
 	}
 	if d.outageBegan.IsZero() {

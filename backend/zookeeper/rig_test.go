@@ -152,7 +152,7 @@ func wantText(t *testing.T, err error, text string) {
 func within(t *testing.T, limit time.Duration, what string, do func()) {
 	t.Helper()
 	began := time.Now()
-	if do(); time.Since(began) > limit {
+	if do(); time.Since(began) > limit+closeHeadStart {
 		t.Fatalf("%s took %v, want at most %v", what, time.Since(began), limit)
 	}
 }

@@ -18,6 +18,10 @@ const (
 	maxInFlight = 4096
 	// maxRequestSize is ZooKeeper's default limit on a frame.
 	maxRequestSize = 1 << 20
+	// firstWatchDelay lets go-zookeeper see that a new session has no watches to
+	// restore, which it does just after the handshake and gives no sign of. If it
+	// found one, it would read its last zxid while a reply was writing that.
+	firstWatchDelay = time.Millisecond
 	// maxReplySize is a listing of over two million lock entries.
 	maxReplySize = 128 << 20
 )
@@ -61,7 +65,7 @@ func (s *service) Open(ctx context.Context, onState func(backend.State)) (backen
 		abandoned: make(map[<-chan struct{}]struct{}),
 	}
 	n.ctx, n.cancel = context.WithCancelCause(context.Background())
-	n.dialer = dialer{session: n, parked: make(chan struct{})}
+	n.dialer = dialer{session: n, parked: make(chan struct{}), closing: make(chan struct{})}
 	n.dirs.wake = make(chan struct{}, 1)
 
 	conn, events, err := zk.Connect(s.hosts, s.cfg.SessionTimeout,
@@ -93,6 +97,7 @@ func (s *session) establish(ctx context.Context, onState func(backend.State)) er
 	case <-ctx.Done():
 		return fmt.Errorf("%w: %w", backend.ErrUnavailable, context.Cause(ctx))
 	}
+	time.Sleep(firstWatchDelay)
 	// With one watch always set, every reconnection sends setWatches, which
 	// is how a link knows that it is ready. The node is never created.
 	_, err := read(ctx, s, func() (bool, error) {
@@ -202,6 +207,7 @@ func (s *session) Close() error {
 			s.dialer.hangUp()
 			<-s.dialer.parked
 		}
+		close(s.dialer.closing)
 		s.conn.Close()
 		s.dialer.hangUp()
 		s.stopped()
