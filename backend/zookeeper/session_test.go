@@ -22,7 +22,7 @@ func TestTimeoutIsTheOneGranted(t *testing.T) {
 	inBubble(t, 1, func(cfg *server.Config) { cfg.MaxSessionTimeout = timeout / 2 }, func(t *testing.T, r *rig) {
 		c := r.open()
 		equal(t, "the timeout", c.Timeout(), timeout/2)
-		equal(t, "the proof", time.Until(check.Must(c.Prove(r.ctx))(t)), timeout/2)
+		equal(t, "the proof", time.Until(check.Must(c.Prove(r.ctx))(t)), timeout/2-firstWatchDelay)
 	})
 }
 
