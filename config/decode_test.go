@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
-	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -53,13 +52,6 @@ func sample(t testing.TB, format config.Format) config.Document {
 	return config.Document{Format: format, Data: check.Must(os.ReadFile("testdata/service." + string(format)))(t)}
 }
 
-func equal[T any](t testing.TB, got, want T) {
-	t.Helper()
-	if !reflect.DeepEqual(got, want) {
-		t.Fatalf("got %+v, want %+v", got, want)
-	}
-}
-
 func TestOneStructReadsEveryFormatAsPeopleSaveIt(t *testing.T) {
 	for _, format := range textFormats {
 		clean := sample(t, format).Data
@@ -72,7 +64,7 @@ func TestOneStructReadsEveryFormatAsPeopleSaveIt(t *testing.T) {
 			"no final newline": bytes.TrimSpace(clean),
 		} {
 			t.Run(string(format)+"/"+name, func(t *testing.T) {
-				equal(t, check.Must(config.Decode[service](config.Document{Format: format, Data: data}, config.WithStrict()))(t), orders)
+				check.Equal(t, check.Must(config.Decode[service](config.Document{Format: format, Data: data}, config.WithStrict()))(t), orders)
 			})
 		}
 	}
@@ -141,11 +133,11 @@ func TestValidatorsAndDefaults(t *testing.T) {
 	got := check.Must(config.Decode[service](document(config.YAML, "db: {max_conns: 3}\nlabels: {a: b}\nextra: 1"), defaults))(t)
 	want := orders
 	want.DB, want.Labels = &database{orders.DB.Addr, 3}, map[string]string{"a": "b"}
-	equal(t, got, want)
-	equal(t, orders.DB.MaxConns, 20)
+	check.Equal(t, got, want)
+	check.Equal(t, orders.DB.MaxConns, 20)
 
 	_, err := config.Decode[limits](document(config.TOML, "burst = 1\nrate = -1"))
-	equal(t, err.Error(), "invalid toml at line 2: rate: it cannot be negative")
+	check.Equal(t, err.Error(), "invalid toml at line 2: rate: it cannot be negative")
 	check.Is(t, err, errNegative)
 	check.Is(t, check.Err(config.Decode[*limits](document(config.JSON, `{"rate": -1}`))), errNegative)
 
@@ -167,7 +159,7 @@ func TestPropertiesTakeTheShapeOfTheType(t *testing.T) {
 		Ports   []int
 	}
 	doc := document(config.Properties, "log=${LEVEL}\nlog.file=a,b\npools.eu.maxConns=4 \nenv.a.b=c\nports=80, 443")
-	equal(t, check.Must(config.Decode[shaped](doc, config.WithStrict()))(t),
+	check.Equal(t, check.Must(config.Decode[shaped](doc, config.WithStrict()))(t),
 		shaped{"${LEVEL}", "a,b", map[string]database{"eu": {MaxConns: 4}}, map[string]string{"a.b": "c"}, []int{80, 443}})
 }
 
@@ -183,7 +175,7 @@ func TestEveryFormatBecomesOneLineOfJSON(t *testing.T) {
 		{config.Raw, "two\nlines", `"two\nlines"`},
 		{config.Raw, "\xff\x00", `{"base64":"/wA="}`},
 	} {
-		equal(t, string(check.Must(document(tc.format, tc.text).JSON())(t)), tc.want)
+		check.Equal(t, string(check.Must(document(tc.format, tc.text).JSON())(t)), tc.want)
 	}
 }
 

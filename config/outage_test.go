@@ -49,9 +49,9 @@ func TestStartsFromTheCacheWhileTheServiceIsDown(t *testing.T) {
 		short, cancel := context.WithTimeout(ctx, 50*time.Millisecond)
 		defer cancel()
 		value = check.Must(config.Open[limits](short, restarted, path, valueCache))(t)
-		equal(t, value.Snapshot(), config.Snapshot[limits]{Value: limits{Rate: 1}, Version: good, Stale: true})
+		check.Equal(t, value.Snapshot(), config.Snapshot[limits]{Value: limits{Rate: 1}, Version: good, Stale: true})
 		dir := check.Must(config.OpenDir[limits](short, restarted, "/app", dirCache))(t)
-		equal(t, dir.Snapshot(), config.Snapshot[map[string]limits]{Value: map[string]limits{"limits": {Rate: 1}}, Version: good, Stale: true})
+		check.Equal(t, dir.Snapshot(), config.Snapshot[map[string]limits]{Value: map[string]limits{"limits": {Rate: 1}}, Version: good, Stale: true})
 
 		up.Store(true)
 		await(t, value, rateIs(2))
@@ -106,19 +106,19 @@ func TestCacheFiles(t *testing.T) {
 				value, err := config.Open[limits](ctx, client.Client, path, config.WithCacheFile(file))
 				if tc.complaint == "" {
 					check.OK(t, err)
-					equal(t, value.Snapshot(), config.Snapshot[limits]{Value: limits{Rate: 7}, Version: 42, Stale: true})
-					equal(t, time.Since(began), 2*time.Second)
+					check.Equal(t, value.Snapshot(), config.Snapshot[limits]{Value: limits{Rate: 7}, Version: 42, Stale: true})
+					check.Equal(t, time.Since(began), 2*time.Second)
 					check.OK(t, value.Close())
 				} else if check.Is(t, err, context.DeadlineExceeded, recipes.ErrUnavailable); !strings.Contains(err.Error(), tc.complaint) {
 					t.Errorf("got %v, want %q", err, tc.complaint)
 				} else {
-					equal(t, time.Since(began), 5*time.Second)
+					check.Equal(t, time.Since(began), 5*time.Second)
 				}
 
 				// No file keeps a process from starting on a service that answers.
 				client.Server.Start()
 				value = check.Must(config.Open[limits](t.Context(), client.Server.Connect().Client, path, config.WithCacheFile(file)))(t)
-				equal(t, value.Get().Rate, 8)
+				check.Equal(t, value.Get().Rate, 8)
 				if mode := check.Must(os.Stat(file))(t).Mode(); mode != 0o600 && runtime.GOOS != "windows" {
 					t.Errorf("the cache file has mode %v", mode)
 				}
@@ -145,10 +145,10 @@ func TestAWipedServiceResetsNothing(t *testing.T) {
 		setRate(t, client.Client, path, 1)
 		value := check.Must(config.Open[limits](t.Context(), client.Client, path, options...))(t)
 		client.Server.Wipe()
-		equal(t, await(t, value, failsWith[limits](recipes.ErrNotFound)).Value.Rate, 1)
+		check.Equal(t, await(t, value, failsWith[limits](recipes.ErrNotFound)).Value.Rate, 1)
 
 		restarted := check.Must(config.Open[limits](t.Context(), client.Client, path, options...))(t)
-		equal(t, restarted.Get().Rate, 1)
+		check.Equal(t, restarted.Get().Rate, 1)
 		setRate(t, client.Client, path, 2)
 		await(t, value, rateIs(2))
 		await(t, restarted, rateIs(2))
@@ -166,7 +166,7 @@ func TestAValueOutlastsALeaderAndTheRetryPolicy(t *testing.T) {
 
 		ensemble.Stop()
 		time.Sleep(20 * time.Second) // two session timeouts
-		equal(t, value.Snapshot().Stale, true)
+		check.Equal(t, value.Snapshot().Stale, true)
 		ensemble.Start()
 		await(t, value, rateIs(1))
 
@@ -189,7 +189,7 @@ func TestOpenCanWaitForAGoodDocument(t *testing.T) {
 		check.Must(client.Put(t.Context(), path, []byte("{")))(t)
 		synctest.Wait()
 		setRate(t, client, path, 1)
-		equal(t, check.Await(t, opening).Get().Rate, 1)
+		check.Equal(t, check.Await(t, opening).Get().Rate, 1)
 	})
 }
 
@@ -204,12 +204,12 @@ func TestARefusalIsReportedUntilItIsLifted(t *testing.T) {
 		value := check.Must(config.Open[limits](ctx, client, path))(t)
 		allow("wa")
 		dir := check.Must(config.OpenDir[limits](ctx, client, "/app"))(t)
-		equal(t, dir.Get(), map[string]limits{"other": {Rate: 5}})
+		check.Equal(t, dir.Get(), map[string]limits{"other": {Rate: 5}})
 		check.Is(t, dir.Snapshot().Err, recipes.ErrPermission)
 		check.Is(t, check.Err(config.Open[limits](ctx, client, path)), recipes.ErrPermission)
 		check.Must(client.Put(ctx, path, []byte(`{"rate": 2}`)))(t)
 		time.Sleep(5 * time.Minute) // the server sends no event that the client may not read
-		equal(t, await(t, value, failsWith[limits](recipes.ErrPermission)).Stale, true)
+		check.Equal(t, await(t, value, failsWith[limits](recipes.ErrPermission)).Stale, true)
 
 		allow("rwa")
 		await(t, value, rateIs(2))

@@ -53,12 +53,12 @@ func TestTheLastGoodValueStays(t *testing.T) {
 		check.Is(t, check.Err(config.Open[limits](ctx, reader, path)), recipes.ErrNotFound)
 		good := check.Must(config.Set(ctx, writer, path, document(config.YAML, "rate: 1")))(t)
 		value := check.Must(config.Open[limits](ctx, reader, path))(t)
-		equal(t, value.Snapshot(), config.Snapshot[limits]{Value: limits{Rate: 1}, Version: good})
+		check.Equal(t, value.Snapshot(), config.Snapshot[limits]{Value: limits{Rate: 1}, Version: good})
 
 		check.Must(writer.Put(ctx, path, []byte("burst: 1\nrate: -5")))(t)
 		s := await(t, value, failsWith[limits](errNegative))
-		equal(t, []any{s.Value, s.Version, s.Stale}, []any{limits{Rate: 1}, good, false})
-		equal(t, s.Err.Error(), "config /app/limits: invalid yaml at line 2: rate: it cannot be negative")
+		check.Equal(t, []any{s.Value, s.Version, s.Stale}, []any{limits{Rate: 1}, good, false})
+		check.Equal(t, s.Err.Error(), "config /app/limits: invalid yaml at line 2: rate: it cannot be negative")
 		check.Is(t, check.Err(config.Open[limits](ctx, reader, path, config.WithDefaults(limits{}))), errNegative)
 
 		check.Must(config.Set(ctx, writer, path, document(config.TOML, "rate = 2")))(t)
@@ -66,9 +66,9 @@ func TestTheLastGoodValueStays(t *testing.T) {
 
 		// With its parent deleted, the watcher creates nothing.
 		check.OK(t, writer.DeleteAll(ctx, "/app"))
-		equal(t, await(t, value, failsWith[limits](recipes.ErrNotFound)).Value.Rate, 2)
+		check.Equal(t, await(t, value, failsWith[limits](recipes.ErrNotFound)).Value.Rate, 2)
 		check.OK(t, writer.Sync(ctx))
-		equal(t, check.Must(writer.Children(ctx, "/"))(t), []string{})
+		check.Equal(t, check.Must(writer.Children(ctx, "/"))(t), []string{})
 		setRate(t, writer, path, 3)
 		await(t, value, rateIs(3))
 	})
@@ -89,7 +89,7 @@ func TestAChangeOfFormatIsNeverMisread(t *testing.T) {
 				check.OK(t, doc.Check())
 			}
 			if doc.Format == config.YAML {
-				equal(t, doc.Version, check.Await(t, done))
+				check.Equal(t, doc.Version, check.Await(t, done))
 				break
 			}
 		}
@@ -150,7 +150,7 @@ func TestADirectoryIsAMap(t *testing.T) {
 		becomes("map[]", 0)
 		setRate(t, writer, "/tenants/b", 5)
 		becomes("map[b:{5 0}]", 0)
-		equal(t, fmt.Sprint(held), "map[a.toml:{1 0} b:{2 0}]")
+		check.Equal(t, fmt.Sprint(held), "map[a.toml:{1 0} b:{2 0}]")
 	})
 }
 
@@ -161,17 +161,17 @@ func TestASlowSubscriberBlocksNoOneAndReachesTheLatest(t *testing.T) {
 		slow, stop := iter.Pull2(value.Watch(t.Context()))
 		defer stop()
 		s, _, _ := slow()
-		equal(t, s, config.Snapshot[limits]{Value: limits{Rate: 100}})
+		check.Equal(t, s, config.Snapshot[limits]{Value: limits{Rate: 100}})
 		for rate := range 5 {
 			setRate(t, client, path, rate)
 			await(t, value, rateIs(rate))
 		}
 		s, _, _ = slow()
-		equal(t, s.Value.Rate, 4)
+		check.Equal(t, s.Value.Rate, 4)
 
 		check.OK(t, value.Close())
 		s, _, _ = slow()
-		equal(t, []any{s.Stale, value.Get().Rate}, []any{true, 4})
+		check.Equal(t, []any{s.Stale, value.Get().Rate}, []any{true, 4})
 		_, err, _ := slow()
 		check.Is(t, err, config.ErrClosed)
 	})
@@ -192,7 +192,7 @@ func TestADirectoryHasALimit(t *testing.T) {
 
 func TestGetDoesNotAllocate(t *testing.T) {
 	value := check.Must(config.Open[service](t.Context(), recipestest.NewClient(t).Client, path, config.WithDefaults(orders)))(t)
-	equal(t, testing.AllocsPerRun(1000, func() { _ = value.Get() }), 0)
+	check.Equal(t, testing.AllocsPerRun(1000, func() { _ = value.Get() }), 0)
 }
 
 func BenchmarkGet(b *testing.B) {

@@ -49,8 +49,8 @@ func TestDocumentsKeepTheirBytesAndFormat(t *testing.T) {
 			if doc.Version = check.Must(config.Set(ctx, writer, path, doc))(t); doc.Version <= last {
 				t.Fatalf("version %d follows %d", doc.Version, last)
 			}
-			equal(t, check.Must(config.Get(ctx, reader, path))(t), doc)
-			equal(t, check.Must(reader.Get(ctx, path))(t).Data, doc.Data)
+			check.Equal(t, check.Must(config.Get(ctx, reader, path))(t), doc)
+			check.Equal(t, check.Must(reader.Get(ctx, path))(t).Data, doc.Data)
 			last = doc.Version
 		}
 
@@ -58,12 +58,12 @@ func TestDocumentsKeepTheirBytesAndFormat(t *testing.T) {
 		check.Is(t, check.Err(config.Set(ctx, writer, "/app/a.toml", sample(t, config.JSON))), recipes.ErrInvalid)
 		check.Is(t, check.Err(config.Set(ctx, writer, "/", sample(t, config.JSON))), recipes.ErrInvalid)
 		check.Is(t, check.Err(config.Set(ctx, writer, path, document(config.Raw, strings.Repeat("x", backend.MaxValueSize+1)))), recipes.ErrTooLarge)
-		equal(t, check.Must(config.Get(ctx, reader, path))(t).Version, last)
+		check.Equal(t, check.Must(config.Get(ctx, reader, path))(t).Version, last)
 		check.Must(config.Set(ctx, writer, path, document(config.Raw, strings.Repeat("x", backend.MaxValueSize))))(t)
 
 		check.OK(t, config.Delete(ctx, writer, path))
 		check.Is(t, config.Delete(ctx, writer, path), recipes.ErrNotFound)
-		equal(t, check.Must(writer.Children(ctx, "/app"))(t), []string{})
+		check.Equal(t, check.Must(writer.Children(ctx, "/app"))(t), []string{})
 	})
 }
 
@@ -84,7 +84,7 @@ func TestAVersionMatchesOnlyItsOwnWrite(t *testing.T) {
 		third := check.Must(editor.SetIf(ctx, limits{Rate: 5}, second))(t)
 		value, version, err := editor.Get(ctx)
 		check.OK(t, err)
-		equal(t, []any{value, version}, []any{limits{Rate: 5}, third})
+		check.Equal(t, []any{value, version}, []any{limits{Rate: 5}, third})
 	})
 }
 
@@ -108,7 +108,7 @@ func TestConcurrentUpdatesLoseNothing(t *testing.T) {
 		check.OK(t, writers.Wait())
 		value, _, err := config.NewEditor[limits](b.Connect(t).Client, path).Get(t.Context())
 		check.OK(t, err)
-		equal(t, value.Rate, 20)
+		check.Equal(t, value.Rate, 20)
 	})
 }
 
@@ -122,12 +122,12 @@ func TestAWriteWhoseReplyIsLostCountsOnce(t *testing.T) {
 		value, version, err := editor.Update(t.Context(), raise)
 		check.OK(t, err)
 		check.Receive(t, dropped)
-		equal(t, value.Rate, 2)
+		check.Equal(t, value.Rate, 2)
 
 		dropped = client.DropNextReply(`"rate": 7`)
 		version = check.Must(editor.SetIf(t.Context(), limits{Rate: 7}, version))(t)
 		check.Receive(t, dropped)
-		equal(t, check.Must(config.Get(t.Context(), client.Client, path))(t).Version, version)
+		check.Equal(t, check.Must(config.Get(t.Context(), client.Client, path))(t).Version, version)
 	})
 }
 
@@ -141,7 +141,7 @@ func TestValuesSurviveEveryFormat(t *testing.T) {
 		check.Must(editor.Set(ctx, awkward))(t)
 		got, _, err := config.NewEditor[service](client, "/"+string(format)).Get(ctx)
 		check.OK(t, err)
-		equal(t, got, awkward)
+		check.Equal(t, got, awkward)
 	}
 
 	// What would read back as something else is not written.
@@ -152,7 +152,7 @@ func TestValuesSurviveEveryFormat(t *testing.T) {
 	check.Must(config.NewEditor[[]byte](client, "/key").Set(ctx, []byte("\x00\xff")))(t)
 	text, _, err := config.NewEditor[string](client, "/key").Get(ctx)
 	check.OK(t, err)
-	equal(t, text, "\x00\xff")
+	check.Equal(t, text, "\x00\xff")
 }
 
 func TestUpdateChangesOnlyWhatWasChanged(t *testing.T) {
@@ -171,7 +171,7 @@ func TestUpdateChangesOnlyWhatWasChanged(t *testing.T) {
 		editor := config.NewEditor[service](client, path, config.WithDefaults(orders))
 		_, version, err := editor.Update(ctx, func(*service) error { return nil })
 		check.OK(t, err)
-		equal(t, version, before)
+		check.Equal(t, version, before)
 		_, _, err = editor.Update(ctx, func(s *service) error { s.Name = "x"; return errNegative })
 		check.Is(t, err, errNegative)
 
@@ -182,7 +182,7 @@ func TestUpdateChangesOnlyWhatWasChanged(t *testing.T) {
 			return nil
 		})
 		check.OK(t, err)
-		equal(t, string(check.Must(check.Must(config.Get(ctx, client, path))(t).JSON())(t)), tc.want)
+		check.Equal(t, string(check.Must(check.Must(config.Get(ctx, client, path))(t).JSON())(t)), tc.want)
 	}
 }
 
@@ -201,8 +201,8 @@ func TestFormatNoteOfVersion1(t *testing.T) {
 	ctx, client := t.Context(), recipestest.NewClient(t).Client
 	note := check.Must(os.ReadFile("testdata/v1.format"))(t)
 	check.Must(config.Set(ctx, client, path, sample(t, config.TOML)))(t)
-	equal(t, check.Must(client.Get(ctx, "/app/.limits.format"))(t).Data, note)
-	equal(t, check.Must(config.Get(ctx, client, path))(t).Format, config.TOML)
+	check.Equal(t, check.Must(client.Get(ctx, "/app/.limits.format"))(t).Data, note)
+	check.Equal(t, check.Must(config.Get(ctx, client, path))(t).Format, config.TOML)
 
 	check.Must(client.Put(ctx, "/app/.limits.format", []byte(`{"version":2,"format":"toml"}`)))(t)
 	check.Is(t, check.Must(config.Get(ctx, client, path))(t).Check(), recipes.ErrInvalid)

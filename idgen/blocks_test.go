@@ -46,13 +46,13 @@ func TestBlocksAreFetchedAheadAndOutlastAnOutage(t *testing.T) {
 		c.Partition()
 		time.Sleep(3 * timeout)
 		for want := int64(61); want <= 200; want++ {
-			equal(t, next(t, g), want)
+			check.Equal(t, next(t, g), want)
 		}
 		brief, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		check.Is(t, check.Err(g.Next(brief)), context.DeadlineExceeded)
 		c.Heal()
-		equal(t, next(t, g), 201)
+		check.Equal(t, next(t, g), 201)
 	})
 }
 
@@ -65,7 +65,7 @@ func TestBlocksRecoverFromAFailedFetch(t *testing.T) {
 		check.Is(t, check.Err(g.Next(t.Context())), recipes.ErrUnavailable)
 		c.Server.Start()
 		time.Sleep(timeout)
-		equal(t, next(t, g), 1)
+		check.Equal(t, next(t, g), 1)
 	})
 }
 
@@ -77,7 +77,7 @@ func TestBlockSizeFollowsDemand(t *testing.T) {
 			next(t, g)
 			time.Sleep(50 * time.Millisecond)
 		}
-		equal(t, next(t, s), 2*1024+1)
+		check.Equal(t, next(t, s), 2*1024+1)
 
 		c.DelayReplies(time.Millisecond)
 		began := time.Now()
@@ -95,6 +95,6 @@ func TestBlockSizeFollowsDemand(t *testing.T) {
 func TestIDsFromMemoryAllocateNothing(t *testing.T) {
 	c, ctx := recipestest.NewClient(t).Client, t.Context()
 	for _, g := range []generator{idgen.NewBlocks(c, path, idgen.WithBlockSize(1<<20)), idgen.NewSnowflake(c, path)} {
-		equal(t, testing.AllocsPerRun(10_000, func() { _, _ = g.Next(ctx) }), 0)
+		check.Equal(t, testing.AllocsPerRun(10_000, func() { _, _ = g.Next(ctx) }), 0)
 	}
 }

@@ -18,8 +18,8 @@ func TestOpensVersion1(t *testing.T) {
 		for path, data := range nodes {
 			check.Must(c.Put(t.Context(), path, []byte(data)))(t)
 		}
-		equal(t, next(t, idgen.NewSequence(c, "/orders")), 4294967301)
+		check.Equal(t, next(t, idgen.NewSequence(c, "/orders")), 4294967301)
 		// The ceiling is in 2088, so it decides the ID.
-		equal(t, next(t, idgen.NewSnowflake(c, "/events", oneNumber)), 2_000_000_000_000<<22|7<<12)
+		check.Equal(t, next(t, idgen.NewSnowflake(c, "/events", oneNumber)), 2_000_000_000_000<<22|7<<12)
 	})
 }

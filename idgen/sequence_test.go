@@ -32,13 +32,6 @@ func everywhere(t *testing.T, test func(t *testing.T, b *backends.Backend)) {
 	})
 }
 
-func equal[T comparable](t testing.TB, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Fatalf("got %v, want %v", got, want)
-	}
-}
-
 type generator interface {
 	Next(context.Context) (int64, error)
 }
@@ -73,7 +66,7 @@ func draw(t *testing.T, generators []generator, goroutines, each int) map[int64]
 			distinct[id] = true
 		}
 	}
-	equal(t, len(distinct), len(drawn)*each)
+	check.Equal(t, len(distinct), len(drawn)*each)
 	return distinct
 }
 
@@ -105,7 +98,7 @@ func TestSequenceIncreasesAcrossClients(t *testing.T) {
 			generators = append(generators, ordered{idgen.NewSequence(b.Connect(t, recipes.WithSessionTimeout(time.Minute)).Client, path), t, &mark})
 		}
 		draw(t, generators, 8, 25)
-		equal(t, mark.Load(), 3*8*25) // no fault, so no gap
+		check.Equal(t, mark.Load(), 3*8*25) // no fault, so no gap
 	})
 }
 
@@ -113,14 +106,14 @@ func TestSequenceThroughLostRepliesAndSessions(t *testing.T) {
 	everywhere(t, func(t *testing.T, b *backends.Backend) {
 		c := b.Connect(t)
 		s, other := idgen.NewSequence(c.Client, path), idgen.NewSequence(b.Connect(t).Client, path)
-		equal(t, next(t, s), 1)
+		check.Equal(t, next(t, s), 1)
 		dropped := c.DropNextReply("counter v1")
 		last := next(t, s)
 		check.Receive(t, dropped)
 		if last < 2 || last > 3 {
 			t.Fatalf("a lost reply led to %d", last)
 		}
-		equal(t, next(t, other), last+1)
+		check.Equal(t, next(t, other), last+1)
 		b.ExpireSession(t, c)
 		if id := next(t, s); id <= last+1 {
 			t.Fatalf("%d came after %d", id, last+1)
@@ -142,17 +135,17 @@ func TestSequenceStartRangeAndPadding(t *testing.T) {
 	everywhere(t, func(t *testing.T, b *backends.Backend) {
 		c, ctx := b.Connect(t).Client, t.Context()
 		s := idgen.NewSequence(c, path, idgen.WithStart(998))
-		equal(t, check.Must(s.NextPadded(ctx, 8))(t), "00000998")
-		equal(t, check.Must(s.NextPadded(ctx, 3))(t), "999")
+		check.Equal(t, check.Must(s.NextPadded(ctx, 8))(t), "00000998")
+		check.Equal(t, check.Must(s.NextPadded(ctx, 3))(t), "999")
 		check.Is(t, check.Err(s.NextPadded(ctx, 3)), idgen.ErrExhausted)
-		equal(t, next(t, idgen.NewSequence(c, path, idgen.WithStart(5))), 1001)
+		check.Equal(t, next(t, idgen.NewSequence(c, path, idgen.WithStart(5))), 1001)
 
-		equal(t, next(t, idgen.NewSequence(c, path, idgen.WithStart(math.MaxInt32))), math.MaxInt32)
-		equal(t, check.Must(s.Reserve(ctx, idgen.MaxReserve))(t), 1<<31)
-		equal(t, next(t, s), 1<<31+1<<32)
-		equal(t, next(t, idgen.NewSequence(c, path, idgen.WithStart(math.MaxInt64-1))), math.MaxInt64-1)
+		check.Equal(t, next(t, idgen.NewSequence(c, path, idgen.WithStart(math.MaxInt32))), math.MaxInt32)
+		check.Equal(t, check.Must(s.Reserve(ctx, idgen.MaxReserve))(t), 1<<31)
+		check.Equal(t, next(t, s), 1<<31+1<<32)
+		check.Equal(t, next(t, idgen.NewSequence(c, path, idgen.WithStart(math.MaxInt64-1))), math.MaxInt64-1)
 		check.Is(t, check.Err(s.Next(ctx)), idgen.ErrExhausted)
-		equal(t, len(check.Must(c.Children(ctx, path))(t)), 2)
+		check.Equal(t, len(check.Must(c.Children(ctx, path))(t)), 2)
 	})
 }
 
@@ -163,7 +156,7 @@ func TestCounterEditedByHand(t *testing.T) {
 		next(t, s)
 		check.Must(c.Set(ctx, path+"/next", []byte("conclave counter v1 500\r\n")))(t)
 		check.OK(t, c.Delete(ctx, path+"/turn"))
-		equal(t, next(t, s), 500)
+		check.Equal(t, next(t, s), 500)
 		for _, data := range []string{"", "600", "conclave counter v2 600", "conclave counter v1 6,000", "conclave counter v1 600 1"} {
 			check.Must(c.Set(ctx, path+"/next", []byte(data)))(t)
 			check.Is(t, check.Err(s.Next(ctx)), idgen.ErrFormat)
@@ -172,8 +165,8 @@ func TestCounterEditedByHand(t *testing.T) {
 		check.Is(t, check.Err(s.Next(ctx)), idgen.ErrReset)
 		check.OK(t, c.DeleteAll(ctx, path))
 		check.Is(t, check.Err(s.Next(ctx)), idgen.ErrReset)
-		equal(t, next(t, idgen.NewSequence(c, path, idgen.WithStart(1000))), 1000)
-		equal(t, next(t, s), 1001)
+		check.Equal(t, next(t, idgen.NewSequence(c, path, idgen.WithStart(1000))), 1000)
+		check.Equal(t, next(t, s), 1001)
 	})
 }
 
@@ -183,8 +176,8 @@ func TestSequenceThroughARestartAndAWipe(t *testing.T) {
 		s := idgen.NewSequence(c.Client, path)
 		next(t, s)
 		c.Server.Restart()
-		equal(t, next(t, idgen.NewSequence(c.Server.Connect().Client, path)), 2)
-		equal(t, next(t, s), 3)
+		check.Equal(t, next(t, idgen.NewSequence(c.Server.Connect().Client, path)), 2)
+		check.Equal(t, next(t, s), 3)
 		c.Server.Wipe()
 		check.Is(t, check.Err(s.Next(t.Context())), idgen.ErrReset)
 	})

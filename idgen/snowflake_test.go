@@ -60,7 +60,7 @@ func TestSnowflakesAreUniqueAndBearTheirTime(t *testing.T) {
 				t.Fatalf("%d was made at %v", id, made)
 			}
 		}
-		equal(t, [3]int{workers[4], workers[5], workers[6]}, [3]int{10_000, 10_000, 10_000})
+		check.Equal(t, [3]int{workers[4], workers[5], workers[6]}, [3]int{10_000, 10_000, 10_000})
 
 		c := b.Connect(t).Client
 		check.Is(t, check.Err(idgen.NewSnowflake(c, path, early).Next(t.Context())), idgen.ErrMismatch)
@@ -114,7 +114,7 @@ func TestReusedNumberNeverRepeatsAnID(t *testing.T) {
 			dropped := c.DropNextReply("/leases/7-")
 			w := check.Must(idgen.NewSnowflake(c.Client, path, oneNumber, clock.option()).Lease(ctx))(t)
 			check.Receive(t, dropped)
-			equal(t, len(leases(c)), 1)
+			check.Equal(t, len(leases(c)), 1)
 			for range 5000 {
 				last = above(t, w, last)
 			}
@@ -138,20 +138,20 @@ func TestClockSteps(t *testing.T) {
 		}
 		clock.step(-time.Minute)
 		for range 3 * 4096 {
-			equal(t, isTrue(), false)
+			check.Equal(t, isTrue(), false)
 		}
 		time.Sleep(time.Minute + time.Second)
-		equal(t, isTrue(), true)
+		check.Equal(t, isTrue(), true)
 
 		s.Release(t.Context())
 		time.Sleep(time.Millisecond)
-		equal(t, isTrue(), true) // the unused time was given back
+		check.Equal(t, isTrue(), true) // the unused time was given back
 
 		clock.step(100 * 365 * 24 * time.Hour)
 		check.Is(t, check.Err(s.Next(t.Context())), idgen.ErrExhausted)
 		time.Sleep(timeout)
 		clock.step(-100*365*24*time.Hour + time.Hour)
-		equal(t, isTrue(), true) // past the ceiling, which is raised first
+		check.Equal(t, isTrue(), true) // past the ceiling, which is raised first
 		c.ExpireSession()
 		above(t, idgen.NewSnowflake(c.Client, path, early, oneNumber), last)
 	})
@@ -174,7 +174,7 @@ func TestSnowflakeCarriesOn(t *testing.T) {
 		check.Is(t, check.Err(s.Next(brief)), context.DeadlineExceeded)
 		c.Heal()
 		above(t, s, last)
-		equal(t, len(check.Must(c.Children(t.Context(), path+"/leases"))(t)) > 0, true)
+		check.Equal(t, len(check.Must(c.Children(t.Context(), path+"/leases"))(t)) > 0, true)
 	})
 }
 

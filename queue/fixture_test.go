@@ -28,11 +28,11 @@ func TestOpensVersion1(t *testing.T) {
 		}
 
 		q := queue.New[int](client, path)
-		equal(t, counts(t, q), queue.Stats{Ready: 10, Delayed: 1, Dead: 1})
-		equal(t, peeked(t, q, 20), "[1 2 3 4 5 6 7 8 9 10]")
+		check.Equal(t, counts(t, q), queue.Stats{Ready: 10, Delayed: 1, Dead: 1})
+		check.Equal(t, peeked(t, q, 20), "[1 2 3 4 5 6 7 8 9 10]")
 		dead := check.Must(q.DeadLetters().Peek(ctx))(t)
-		equal(t, dead.PutAt.UTC().Format("2006-01-02"), "2026-01-01")
-		equal(t, dead, queue.Item[int]{Value: 11, ID: strings.Repeat("k", 26), PutAt: dead.PutAt, Attempts: 5, LastError: "out of stock"})
+		check.Equal(t, dead.PutAt.UTC().Format("2006-01-02"), "2026-01-01")
+		check.Equal(t, dead, queue.Item[int]{Value: 11, ID: strings.Repeat("k", 26), PutAt: dead.PutAt, Attempts: 5, LastError: "out of stock"})
 		drain(t, q, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10)
 		drain(t, q.DeadLetters(), 11, 12)
 	})

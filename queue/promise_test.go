@@ -52,16 +52,16 @@ func TestLostRepliesNeitherDuplicateNorLose(t *testing.T) {
 
 		var c *queue.Claim[string]
 		losing("first", func() (err error) { c, err = q.Take(ctx); return err })
-		equal(t, counts(t, q), queue.Stats{Ready: 1, Claimed: 1})
+		check.Equal(t, counts(t, q), queue.Stats{Ready: 1, Claimed: 1})
 		losing("first", func() error { return c.Nack(ctx, nil) })
 		c = take(t, q, "first")
-		equal(t, c.Attempts, 2)
+		check.Equal(t, c.Attempts, 2)
 		losing("receipt", func() error { return c.Ack(ctx, recipes.Create("/receipt", nil, recipes.Persistent)) })
 		c = take(t, q, "second")
 		losing("result", func() error { return queue.AckAndPut(ctx, c, next, "result") })
 		drain(t, q)
 		drain(t, next, "already there", "result")
-		equal(t, counts(t, q), queue.Stats{})
+		check.Equal(t, counts(t, q), queue.Stats{})
 	})
 }
 
@@ -74,14 +74,14 @@ func TestExpiredSessionsItemsComeBackInOrder(t *testing.T) {
 		crashed.Partition()
 		b.ExpireSession(t, crashed)
 		check.Eventually(t, "the claims are gone", func() bool { return counts(t, other) == queue.Stats{Ready: 32} })
-		equal(t, peeked(t, other, 40), fmt.Sprint(upTo(32)))
+		check.Equal(t, peeked(t, other, 40), fmt.Sprint(upTo(32)))
 		drain(t, other, upTo(32)...)
 
 		crashed.Heal()
 		check.Is(t, q.AckBatch(ctx, claims), recipes.ErrHoldLost)
 		put(t, q, 99)
 		drain(t, q, 99)
-		equal(t, len(check.Must(crashed.Children(ctx, path+"/consumers"))(t)), 4) // two for each live session
+		check.Equal(t, len(check.Must(crashed.Children(ctx, path+"/consumers"))(t)), 4) // two for each live session
 	})
 }
 
@@ -95,7 +95,7 @@ func TestItemThatKillsItsConsumersDies(t *testing.T) {
 			check.OK(t, client.Close())
 		}
 		drain(t, q)
-		equal(t, take(t, q.DeadLetters(), "poison").LastError, "the claim was lost")
+		check.Equal(t, take(t, q.DeadLetters(), "poison").LastError, "the claim was lost")
 	})
 }
 

@@ -78,13 +78,6 @@ func counts[T any](t testing.TB, q *queue.Queue[T]) queue.Stats {
 	return stats
 }
 
-func equal[T comparable](t testing.TB, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Fatalf("got %+v, want %+v", got, want)
-	}
-}
-
 func peeked[T any](t testing.TB, q *queue.Queue[T], limit int) string {
 	t.Helper()
 	var values []T
@@ -129,15 +122,15 @@ func TestPutPeekTakeAck(t *testing.T) {
 		if c.Value != (job{0}) || c.Attempts != 1 || c.ID == "" || c.PutAt.IsZero() || c.Context().Err() != nil {
 			t.Fatalf("first claim: %+v", c.Item)
 		}
-		equal(t, check.Must(producer.Peek(ctx))(t).Value, job{1})
-		equal(t, check.Must(producer.Stats(ctx))(t), queue.Stats{Ready: 2, Claimed: 1, Consumers: 1})
+		check.Equal(t, check.Must(producer.Peek(ctx))(t).Value, job{1})
+		check.Equal(t, check.Must(producer.Stats(ctx))(t), queue.Stats{Ready: 2, Claimed: 1, Consumers: 1})
 
 		check.OK(t, c.Ack(ctx))
 		check.Ends(t, c.Context(), recipes.ErrReleased)
 		check.OK(t, c.Ack(ctx))
 		check.Is(t, c.Nack(ctx, nil), recipes.ErrReleased)
 		drain(t, consumer, job{1}, job{2})
-		equal(t, counts(t, producer), queue.Stats{})
+		check.Equal(t, counts(t, producer), queue.Stats{})
 	})
 }
 
@@ -149,14 +142,14 @@ func TestBatchesKeepOrderAndLengthAcrossBuckets(t *testing.T) {
 		}
 		client, ctx := b.Connect(t, recipes.WithSessionTimeout(time.Minute)), t.Context()
 		q := queue.New[int](client.Client, path)
-		equal(t, check.Must(q.PutBatch(ctx, upTo(n)))(t), n)
-		equal(t, peeked(t, q, 600), fmt.Sprint(upTo(600)))
+		check.Equal(t, check.Must(q.PutBatch(ctx, upTo(n)))(t), n)
+		check.Equal(t, peeked(t, q, 600), fmt.Sprint(upTo(600)))
 		for next := 0; next < n; {
-			equal(t, check.Must(q.Len(ctx))(t), n-next)
+			check.Equal(t, check.Must(q.Len(ctx))(t), n-next)
 			claims := check.Must(q.TakeBatch(ctx, 400))(t)
-			equal(t, len(claims), min(400, n-next))
+			check.Equal(t, len(claims), min(400, n-next))
 			for _, c := range claims {
-				equal(t, c.Value, next)
+				check.Equal(t, c.Value, next)
 				next++
 			}
 			check.OK(t, q.AckBatch(ctx, claims))
@@ -176,7 +169,7 @@ func TestItemsHandedBackComeFirst(t *testing.T) {
 		check.OK(t, take(t, other, 1).Ack(ctx)) // and has read ahead
 		batch := check.Must(one.TakeBatch(ctx, 3))(t)
 		check.OK(t, one.NackBatch(ctx, batch, errJam))
-		equal(t, peeked(t, one, 4), "[2 3 4 5]")
+		check.Equal(t, peeked(t, one, 4), "[2 3 4 5]")
 
 		again := take(t, other, 2)
 		if again.ID != batch[0].ID || again.Attempts != 2 || again.LastError != "paper jam" || again.Token() <= batch[0].Token() {
@@ -185,7 +178,7 @@ func TestItemsHandedBackComeFirst(t *testing.T) {
 		check.Is(t, check.Err(b.Connect(t).Commit(ctx, batch[0].Guard())), recipes.ErrHoldLost)
 		drain(t, other, 3, 4, 5, 6, 7)
 		check.OK(t, again.Release(ctx))
-		equal(t, take(t, one, 2).Attempts, 2)
+		check.Equal(t, take(t, one, 2).Attempts, 2)
 	})
 }
 
@@ -197,13 +190,13 @@ func TestDeadLetters(t *testing.T) {
 		check.OK(t, take(t, q, 1).Nack(ctx, errors.New(strings.Repeat("€", 1000))))
 		check.OK(t, take(t, q, 2).Reject(ctx, errJam))
 		drain(t, q, 4)
-		equal(t, counts(t, q), queue.Stats{Dead: 3})
-		equal(t, peeked(t, raw.DeadLetters(), 5), "[1 2 three]")
+		check.Equal(t, counts(t, q), queue.Stats{Dead: 3})
+		check.Equal(t, peeked(t, raw.DeadLetters(), 5), "[1 2 three]")
 
 		dead := q.DeadLetters()
 		items := check.Must(dead.PeekBatch(ctx, 5))(t)
-		equal(t, items[0].LastError, strings.Repeat("€", 170))
-		equal(t, items[1].LastError, "paper jam")
+		check.Equal(t, items[0].LastError, strings.Repeat("€", 170))
+		check.Equal(t, items[1].LastError, "paper jam")
 		if items[2].DecodeError == nil || !strings.HasPrefix(items[2].LastError, "cannot decode") {
 			t.Fatalf("undecodable item: %+v", items[2])
 		}
@@ -213,7 +206,7 @@ func TestDeadLetters(t *testing.T) {
 		check.OK(t, take(t, dead, 1).Reject(ctx, nil))
 		c := take(t, dead, 2)
 		check.OK(t, queue.AckAndPut(ctx, c, q, c.Value))
-		equal(t, take(t, q, 2).Attempts, 1)
+		check.Equal(t, take(t, q, 2).Attempts, 1)
 		drain(t, raw.DeadLetters(), "three", "1")
 	})
 }
@@ -230,7 +223,7 @@ func TestPriorities(t *testing.T) {
 		check.Must(producer.PutBatch(ctx, []string{"high", "high too"}, queue.WithPriority(9)))(t)
 		check.OK(t, producer.Put(ctx, "top", queue.WithPriority(10)))
 		check.OK(t, held.Nack(ctx, nil))
-		equal(t, peeked(t, producer, 10), "[top high high too b c d e low]")
+		check.Equal(t, peeked(t, producer, 10), "[top high high too b c d e low]")
 		for _, want := range []string{"top", "high", "high too", "b", "c"} {
 			check.OK(t, take(t, consumer, want).Ack(ctx))
 		}
@@ -249,11 +242,11 @@ func TestDelayedDelivery(t *testing.T) {
 		began := time.Now()
 		check.OK(t, producer.Put(ctx, "soon", queue.WithDelay(delay)))
 		check.OK(t, check.Await(t, waiting).NackAfter(ctx, errJam, delay))
-		equal(t, take(t, consumer, "soon").Attempts, 2)
+		check.Equal(t, take(t, consumer, "soon").Attempts, 2)
 		if took := time.Since(began); took < 2*delay {
 			t.Errorf("two delays of %v took %v", delay, took)
 		}
-		equal(t, counts(t, producer), queue.Stats{Delayed: 1, Claimed: 1})
+		check.Equal(t, counts(t, producer), queue.Stats{Delayed: 1, Claimed: 1})
 	})
 }
 
@@ -273,7 +266,7 @@ func TestBoundHoldsProducersBack(t *testing.T) {
 			}
 			check.OK(t, take(t, consumer, i).Ack(ctx))
 		}
-		equal(t, check.Await(t, rest), 17)
+		check.Equal(t, check.Await(t, rest), 17)
 	})
 }
 
@@ -345,8 +338,8 @@ func TestEachItemGoesToOneConsumerInOrder(t *testing.T) {
 		}
 		stop()
 		workers.Wait()
-		equal(t, len(distinct), producers*each)
-		equal(t, counts(t, connect[item](t, b)), queue.Stats{})
+		check.Equal(t, len(distinct), producers*each)
+		check.Equal(t, counts(t, connect[item](t, b)), queue.Stats{})
 	})
 }
 
@@ -364,7 +357,7 @@ func TestValuesOfEverySizeAndEncoding(t *testing.T) {
 		check.OK(t, q.DeadLetters().AckBatch(ctx, dead))
 
 		put(t, connect[[]int](t, b, queue.WithCodec(yaml.Marshal, yaml.Unmarshal)), []int{7})
-		equal(t, string(check.Must(q.Peek(ctx))(t).Value), "- 7\n")
+		check.Equal(t, string(check.Must(q.Peek(ctx))(t).Value), "- 7\n")
 	})
 }
 
@@ -380,11 +373,11 @@ func TestInspectWritesNothing(t *testing.T) {
 
 		check.OK(t, console.Sync(ctx))
 		before := walk(t, console, path)
-		equal(t, check.Must(queue.Inspect(ctx, console, path))(t), queue.Stats{Ready: 2, Dead: 1})
-		equal(t, peeked(t, queue.New[string](console, path), 5), "[2 3]")
-		equal(t, fmt.Sprint(walk(t, console, path)), fmt.Sprint(before))
-		equal(t, queue.IsQueue(check.Must(console.Children(ctx, path))(t)), true)
-		equal(t, queue.IsQueue(check.Must(console.Children(ctx, "/"))(t)), false)
+		check.Equal(t, check.Must(queue.Inspect(ctx, console, path))(t), queue.Stats{Ready: 2, Dead: 1})
+		check.Equal(t, peeked(t, queue.New[string](console, path), 5), "[2 3]")
+		check.Equal(t, fmt.Sprint(walk(t, console, path)), fmt.Sprint(before))
+		check.Equal(t, queue.IsQueue(check.Must(console.Children(ctx, path))(t)), true)
+		check.Equal(t, queue.IsQueue(check.Must(console.Children(ctx, "/"))(t)), false)
 	})
 }
 
@@ -407,7 +400,7 @@ func TestBadInput(t *testing.T) {
 		check.Is(t, queue.New[[]byte](client, path).Put(ctx, make([]byte, queue.MaxItemSize+1)), recipes.ErrTooLarge)
 		check.Is(t, check.Err(q.TakeBatch(ctx, 0)), recipes.ErrInvalid)
 		check.Is(t, check.Err(q.PeekBatch(ctx, queue.MaxBatch+1)), recipes.ErrInvalid)
-		equal(t, len(walk(t, client, path)), 0)
+		check.Equal(t, len(walk(t, client, path)), 0)
 
 		put(t, q, 1)
 		c := take(t, q, 1)

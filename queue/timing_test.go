@@ -39,7 +39,7 @@ func TestClaimSurvivesARestartAndAFailover(t *testing.T) {
 		time.Sleep(2 * timeout)
 		check.OK(t, c.Ack(t.Context()))
 		put(t, q, 2)
-		equal(t, check.Await(t, waiting).Value, 2)
+		check.Equal(t, check.Await(t, waiting).Value, 2)
 	})
 }
 
@@ -53,7 +53,7 @@ func TestLongOutageLosesTheClaimButNotTheItem(t *testing.T) {
 		check.Ends(t, c.Context(), recipes.ErrHoldLost)
 		check.Is(t, c.Ack(t.Context()), recipes.ErrHoldLost)
 		client.Server.Start()
-		equal(t, take(t, q, 1).Attempts, 2)
+		check.Equal(t, take(t, q, 1).Attempts, 2)
 	})
 }
 
@@ -67,7 +67,7 @@ func TestCarriesOnAfterAWipe(t *testing.T) {
 		client.Server.Wipe()
 		check.Ends(t, c.Context(), recipes.ErrHoldLost)
 		put(t, q, 2)
-		equal(t, check.Await(t, waiting).Value, 2)
+		check.Equal(t, check.Await(t, waiting).Value, 2)
 	})
 }
 
@@ -84,7 +84,7 @@ func TestLostReplyOfAPutThatWasConsumedMeanwhile(t *testing.T) {
 		time.Sleep(3 * timeout)
 		client.Disconnect()
 		client.Heal()
-		equal(t, check.Await(t, putting), 1)
+		check.Equal(t, check.Await(t, putting), 1)
 		drain(t, consumer)
 	})
 }
@@ -117,15 +117,15 @@ func TestCallsAbandonedAtEveryStepLoseNothing(t *testing.T) {
 
 			var c *queue.Claim[int]
 			if impatient(func(ctx context.Context) (err error) { c, err = q.Take(ctx); return err }) != nil {
-				equal(t, counts(t, rival), queue.Stats{Ready: 1})
+				check.Equal(t, counts(t, rival), queue.Stats{Ready: 1})
 				c = take(t, q, step)
 			}
-			equal(t, c.Attempts, 1)
+			check.Equal(t, c.Attempts, 1)
 			if err := impatient(func(ctx context.Context) error { return c.Ack(ctx) }); err != nil {
 				check.Is(t, err, recipes.ErrUnknownOutcome, context.DeadlineExceeded)
 				check.OK(t, c.Ack(t.Context()))
 			}
-			equal(t, counts(t, rival), queue.Stats{})
+			check.Equal(t, counts(t, rival), queue.Stats{})
 			check.OK(t, client.Close())
 		}
 	})
@@ -172,14 +172,14 @@ func TestWaitingGoroutinesShareCommits(t *testing.T) {
 		time.Sleep(2 * roundTrip)
 		cancels[14]() // after it was counted
 		for i, call := range takes[:14] {
-			equal(t, check.Await(t, call).Value, i)
+			check.Equal(t, check.Await(t, call).Value, i)
 		}
 		if trips := time.Since(began) / roundTrip; trips > 12 {
 			t.Errorf("14 takes took %d round trips", trips)
 		}
 		check.Is(t, check.Receive(t, takes[14]).Err, context.Canceled)
 		time.Sleep(time.Second)
-		equal(t, take(t, q, 14).Attempts, 1)
+		check.Equal(t, take(t, q, 14).Attempts, 1)
 	})
 }
 
@@ -188,7 +188,7 @@ func TestOpenClaimsAreLimited(t *testing.T) {
 	put(t, q, 0, 1, 2)
 	q.CountClaims(queue.MaxClaims - 2)
 	claims := check.Must(q.TakeBatch(ctx, 3))(t)
-	equal(t, len(claims), 2)
+	check.Equal(t, len(claims), 2)
 	check.Is(t, check.Err(q.Take(ctx)), recipes.ErrTooLarge)
 	check.OK(t, claims[0].Ack(ctx))
 	take(t, q, 2)
@@ -208,7 +208,7 @@ func TestBucketsStaySmallWithProducersThatComeAndGo(t *testing.T) {
 		})
 	}
 	all.Wait()
-	equal(t, check.Must(queue.New[int](client, path).Len(t.Context()))(t), producers*each)
+	check.Equal(t, check.Must(queue.New[int](client, path).Len(t.Context()))(t), producers*each)
 	for _, bucket := range check.Must(client.Children(t.Context(), path+"/items"))(t) {
 		// The mean is 512; this many has a chance of one in a billion.
 		if n := len(check.Must(client.Children(t.Context(), path+"/items/"+bucket))(t)); n > 12_500 {
@@ -242,7 +242,7 @@ func TestDelayedItemsArriveOnTime(t *testing.T) {
 				t.Errorf("an item was late by %v", by)
 			}
 		}
-		equal(t, fmt.Sprint(check.Must(client.Children(ctx, path+"/lanes"))(t)), "[ready_0]")
+		check.Equal(t, fmt.Sprint(check.Must(client.Children(ctx, path+"/lanes"))(t)), "[ready_0]")
 	})
 }
 
@@ -253,9 +253,9 @@ func TestDueItemTakesItsPriority(t *testing.T) {
 		put(t, q, "a", "b", "c", "d")
 		check.OK(t, take(t, q, "a").Ack(t.Context()))
 		check.OK(t, take(t, q, "b").Ack(t.Context()))
-		equal(t, peeked(t, q, 5), "[c d]")
+		check.Equal(t, peeked(t, q, 5), "[c d]")
 		time.Sleep(7 * time.Second)
-		equal(t, peeked(t, q, 5), "[urgent c d]")
+		check.Equal(t, peeked(t, q, 5), "[urgent c d]")
 		drain(t, q, "urgent", "c", "d")
 	})
 }
@@ -296,15 +296,15 @@ func TestConsumeSettlesEveryWay(t *testing.T) {
 			}
 			return ctx.Err()
 		}), context.Canceled)
-		equal(t, strings.Join(calls, ","), "fails,fails,rejected,cut off,cut off,shutdown")
+		check.Equal(t, strings.Join(calls, ","), "fails,fails,rejected,cut off,cut off,shutdown")
 		c := take(t, q, "shutdown")
-		equal(t, c.Attempts, 1)
+		check.Equal(t, c.Attempts, 1)
 		check.OK(t, c.Ack(t.Context()))
 
 		defer func() {
-			equal(t, recover(), any(errJam))
-			equal(t, take(t, q, "panics").LastError, "the handler panicked")
-			equal(t, counts(t, q), queue.Stats{Claimed: 1, Dead: 2})
+			check.Equal(t, recover() == any(errJam), true)
+			check.Equal(t, take(t, q, "panics").LastError, "the handler panicked")
+			check.Equal(t, counts(t, q), queue.Stats{Claimed: 1, Dead: 2})
 		}()
 		t.Error(q.Consume(t.Context(), func(context.Context, *queue.Claim[string]) error { panic(errJam) }))
 	})
@@ -325,7 +325,7 @@ func TestSettlingUnderTheClaimsOwnContext(t *testing.T) {
 		defer cancel()
 		began := time.Now()
 		check.Is(t, c.Ack(brief), recipes.ErrUnknownOutcome, context.DeadlineExceeded)
-		equal(t, time.Since(began), time.Second)
+		check.Equal(t, time.Since(began), time.Second)
 		client.Heal()
 		check.OK(t, c.Ack(c.Context()))
 		drain(t, q)
@@ -353,10 +353,10 @@ func TestDepthReachesTheMetrics(t *testing.T) {
 			put(t, q, i)
 		}
 		time.Sleep(time.Minute)
-		equal(t, depth.Load(), 20)
+		check.Equal(t, depth.Load(), 20)
 		check.OK(t, take(t, q, 0).Ack(t.Context()))
 		time.Sleep(time.Minute)
-		equal(t, [3]int64{depth.Load(), reports.Load(), claims.Load()}, [3]int64{19, 2, 1})
+		check.Equal(t, [3]int64{depth.Load(), reports.Load(), claims.Load()}, [3]int64{19, 2, 1})
 	})
 }
 
@@ -428,7 +428,7 @@ func runPipeline(t *testing.T, random *rand.Rand) {
 	time.Sleep(time.Minute)
 
 	observer := server.Connect().Client
-	equal(t, counts(t, queue.New[int](observer, path)), queue.Stats{})
+	check.Equal(t, counts(t, queue.New[int](observer, path)), queue.Stats{})
 	seen := make(map[int]int)
 	for _, item := range check.Must(queue.New[int](observer, "/out").PeekBatch(ctx, queue.MaxBatch))(t) {
 		seen[item.Value]++

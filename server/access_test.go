@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/conclave-go/conclave/internal/check"
 	"github.com/conclave-go/conclave/server"
 	"github.com/conclave-go/conclave/server/internal/wire"
 	. "github.com/conclave-go/conclave/server/internal/wiretest"
@@ -37,11 +38,11 @@ func TestNothingLeaksWhatAnACLHides(t *testing.T) {
 		wantEvents(t, owner, "created /secret", "created /secret/a", "changed /secret", "deleted /secret/a")
 
 		for _, op := range []wire.Op{wire.OpExists, wire.OpGetData, wire.OpGetACL, wire.OpGetChildren, wire.OpGetChildren2, wire.OpGetAllChildrenNumber} {
-			equal(t, len(stranger.Want(wire.NoAuth, Read(op, "/secret")).Rest()), 0)
+			check.Equal(t, len(stranger.Want(wire.NoAuth, Read(op, "/secret")).Rest()), 0)
 		}
 		refused := string(wire.AppendItemsEnd(wire.AppendFailedItem(nil, wire.NoAuth)))
-		equal(t, string(stranger.Do(multiRead(get("/secret"))).Rest()), refused)
-		equal(t, string(stranger.Do(Multi(Check("/secret", 0))).Rest()), refused)
+		check.Equal(t, string(stranger.Do(multiRead(get("/secret"))).Rest()), refused)
+		check.Equal(t, string(stranger.Do(Multi(Check("/secret", 0))).Rest()), refused)
 		paths := []string{"/secret"}
 		stranger.Do(wire.Request{Op: wire.OpSetWatches, SetWatches: &wire.SetWatches{Data: paths, Exist: paths, Child: paths}})
 		owner.Do(Set("/secret", "z"))
@@ -59,14 +60,14 @@ func TestDigestLoginsAndTheSuperUser(t *testing.T) {
 	inBubble(t, cfg, func(t *testing.T, h *host) {
 		c := h.connect()
 		// A login must not reach back to the read that is waiting ahead of it.
-		check(t, c.Send(Create("/a", "", 0, Grant(wire.PermAll, "digest", "nobody:x")), get("/a"), Auth("digest", "super:test"), get("/a")))
+		check.OK(t, c.Send(Create("/a", "", 0, Grant(wire.PermAll, "digest", "nobody:x")), get("/a"), Auth("digest", "super:test"), get("/a")))
 		for _, want := range []wire.Code{wire.OK, wire.NoAuth, wire.OK, wire.OK} {
 			r, err := c.Receive()
-			check(t, err)
-			equal(t, r.Code, want)
+			check.OK(t, err)
+			check.Equal(t, r.Code, want)
 		}
 		c.Do(Set("/a", ""))
-		equal(t, whoAmI(c), "[{digest super} {super }]")
+		check.Equal(t, whoAmI(c), "[{digest super} {super }]")
 
 		c.Want(wire.AuthFailed, Auth("bob:hunter2", "bob:hunter2"))
 		c.WantClosed()
@@ -92,9 +93,9 @@ func loginSASL(t *testing.T, c *Client, user, password string) wire.Code {
 	}
 	r, err := c.Try(wire.Request{Op: wire.OpSASL, Data: fmt.Appendf(nil,
 		`username=%q, realm="zk-sasl-md5",nonce=%q,nc=00000001,cnonce="mine",digest-uri=%q,response=%s,qop=auth`, user, nonce, uri, proof("AUTHENTICATE"))})
-	check(t, err)
+	check.OK(t, err)
 	if r.Code == wire.OK {
-		equal(t, r.Text(), "rspauth="+proof(""))
+		check.Equal(t, r.Text(), "rspauth="+proof(""))
 	}
 	return r.Code
 }
@@ -103,14 +104,14 @@ func TestSASL(t *testing.T) {
 	cfg := server.Config{SASLUsers: map[string]string{"bob": "pw", "root": "pw"}, SASLSuperUsers: []string{"root"}, RequireAuth: []string{"sasl"}}
 	inBubble(t, cfg, func(t *testing.T, h *host) {
 		bob, root := h.connect(), h.connect()
-		equal(t, loginSASL(t, bob, "bob", "pw"), wire.OK)
-		equal(t, loginSASL(t, root, "root", "pw"), wire.OK)
+		check.Equal(t, loginSASL(t, bob, "bob", "pw"), wire.OK)
+		check.Equal(t, loginSASL(t, root, "root", "pw"), wire.OK)
 		bob.Do(Create("/bob", "", 0, creator), get("/bob"))
 		root.Do(get("/bob"), Create("/root", "", 0, Grant(wire.PermAll, "sasl", "root")))
 		bob.Want(wire.NoAuth, get("/root"))
 
-		equal(t, loginSASL(t, h.connect(), "bob", "guess"), wire.AuthFailed)
-		equal(t, loginSASL(t, h.connect(), "nobody", ""), wire.AuthFailed)
+		check.Equal(t, loginSASL(t, h.connect(), "bob", "guess"), wire.AuthFailed)
+		check.Equal(t, loginSASL(t, h.connect(), "nobody", ""), wire.AuthFailed)
 		for _, request := range []wire.Request{get("/"), Create("/a", "", 0)} {
 			c := h.connect()
 			c.Do(Auth("digest", "bob:pw"))
@@ -119,22 +120,22 @@ func TestSASL(t *testing.T) {
 		}
 	})
 	inBubble(t, server.Config{}, func(t *testing.T, h *host) {
-		equal(t, h.connect().Do(wire.Request{Op: wire.OpSASL}).Buffer() == nil, true)
+		check.Equal(t, h.connect().Do(wire.Request{Op: wire.OpSASL}).Buffer() == nil, true)
 	})
 }
 
 // selfSigned returns a certificate that is also its own authority.
 func selfSigned(t *testing.T, name string) tls.Certificate {
 	public, private, err := ed25519.GenerateKey(nil)
-	check(t, err)
+	check.OK(t, err)
 	template := &x509.Certificate{
 		SerialNumber: big.NewInt(1), Subject: pkix.Name{CommonName: name, Organization: []string{"Example, Inc"}},
 		DNSNames: []string{name}, NotBefore: time.Unix(0, 0), NotAfter: time.Now().AddDate(100, 0, 0),
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
-	check(t, err)
+	check.OK(t, err)
 	leaf, err := x509.ParseCertificate(der)
-	check(t, err)
+	check.OK(t, err)
 	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: private, Leaf: leaf}
 }
 
@@ -151,18 +152,18 @@ func TestClientCertificatesAreIdentities(t *testing.T) {
 	inBubble(t, cfg, func(t *testing.T, h *host) {
 		connect := func(certs ...tls.Certificate) (*Client, error) {
 			conn, err := h.network.Dial(t.Context(), "tcp", h.SecureAddr().String())
-			check(t, err)
+			check.OK(t, err)
 			return Handshake(t, tls.Client(conn, &tls.Config{RootCAs: trusted, ServerName: "server", Certificates: certs}), newSession())
 		}
 		c, err := connect(bob)
-		check(t, err)
-		equal(t, whoAmI(c), `[{x509 CN=bob,O=Example\, Inc}]`)
+		check.OK(t, err)
+		check.Equal(t, whoAmI(c), `[{x509 CN=bob,O=Example\, Inc}]`)
 		c.Do(Auth("x509", ""), Create("/bob", strings.Repeat("x", 500_000), 0, creator), get("/bob"))
 		c, err = connect(root)
-		check(t, err)
+		check.OK(t, err)
 		c.Do(get("/bob"))
 		c, err = connect()
-		check(t, err)
+		check.OK(t, err)
 		c.Want(wire.NoAuth, get("/bob"))
 		c.Want(wire.AuthFailed, Auth("x509", ""))
 		if _, err = connect(forged); err == nil {

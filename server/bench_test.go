@@ -9,6 +9,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/conclave-go/conclave/internal/check"
 	"github.com/conclave-go/conclave/server"
 	"github.com/conclave-go/conclave/server/internal/wire"
 	"github.com/conclave-go/conclave/server/internal/wiretest"
@@ -16,14 +17,14 @@ import (
 
 func connectOverTCP(b *testing.B, count int) []*wiretest.Client {
 	s, err := server.Start(b.Context(), server.Config{DataDir: b.TempDir(), ClientAddress: "127.0.0.1:0", MaxConnectionsPerIP: -1})
-	check(b, err)
-	b.Cleanup(func() { check(b, s.Close()) })
+	check.OK(b, err)
+	b.Cleanup(func() { check.OK(b, s.Close()) })
 	clients := make([]*wiretest.Client, count)
 	for i := range clients {
 		conn, err := net.Dial("tcp", s.Addr().String())
-		check(b, err)
+		check.OK(b, err)
 		clients[i], err = wiretest.Handshake(b, conn, wire.ConnectRequest{TimeoutMillis: 40_000})
-		check(b, err)
+		check.OK(b, err)
 	}
 	return clients
 }
@@ -94,7 +95,7 @@ func BenchmarkFanOut(b *testing.B) {
 		writer.Do(wiretest.Set("/", ""))
 		for _, c := range watchers {
 			_, err := c.Next()
-			check(b, err)
+			check.OK(b, err)
 		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/conclave-go/conclave/internal/check"
 	"github.com/conclave-go/conclave/internal/memnet"
 	"github.com/conclave-go/conclave/server"
 	"github.com/conclave-go/conclave/server/internal/wire"
@@ -128,7 +129,7 @@ func (e *ensemble) settle() {
 	ctx, cancel := context.WithTimeout(e.t.Context(), time.Minute)
 	defer cancel()
 	for _, h := range e.hosts {
-		check(e.t, h.WaitReady(ctx))
+		check.OK(e.t, h.WaitReady(ctx))
 	}
 	time.Sleep(500 * time.Millisecond)
 	synctest.Wait()
@@ -154,7 +155,7 @@ func TestEveryMemberKeepsASessionsOrder(t *testing.T) {
 	observer := member(4)
 	observer.Observer = true
 	inEnsemble(t, server.Config{Members: []server.Member{member(1), member(2), member(3), observer}}, func(t *testing.T, e *ensemble) {
-		equal(t, e.hosts[3].Status().Mode, server.Observer)
+		check.Equal(t, e.hosts[3].Status().Mode, server.Observer)
 		for i, h := range e.hosts {
 			checkSessionOrder(t, h.connect(), fmt.Sprint("/", i))
 		}
@@ -172,7 +173,7 @@ func TestASessionMovesBetweenMembers(t *testing.T) {
 				request.LastZxid = 0 // even a client that does not say what it has seen sees no less
 			}
 			c = e.hosts[(i+1)%3].connectWith(request)
-			equal(t, c.Do(get("/")).Text(), fmt.Sprint(i))
+			check.Equal(t, c.Do(get("/")).Text(), fmt.Sprint(i))
 			old.WantClosed()
 		}
 	})
@@ -184,11 +185,11 @@ func TestALaggingMemberIsCurrentAfterASyncOrAHandshake(t *testing.T) {
 		writer, reader := e.leader().connect(), lagging.connect()
 		e.delay(lagging)
 		writer.Do(Set("/", "one"))
-		equal(t, reader.Do(get("/")).Text(), "")
-		equal(t, reader.Do(Read(wire.OpSync, "/"), get("/")).Text(), "one")
+		check.Equal(t, reader.Do(get("/")).Text(), "")
+		check.Equal(t, reader.Do(Read(wire.OpSync, "/"), get("/")).Text(), "one")
 
 		writer.Do(Set("/", "two"))
-		equal(t, lagging.connectWith(writer.Resume()).Do(get("/")).Text(), "two")
+		check.Equal(t, lagging.connectWith(writer.Resume()).Do(get("/")).Text(), "two")
 		e.delay(nil)
 		e.settle()
 	})
@@ -201,11 +202,11 @@ func TestARollingRestartCostsNoSessionAndNoWrite(t *testing.T) {
 		var acknowledged []string
 		for i := range 6 {
 			h := e.hosts[i%3]
-			check(t, c.Send(slices.Repeat([]wire.Request{Create("/log/", "", wire.ModeSequential)}, 200)...))
+			check.OK(t, c.Send(slices.Repeat([]wire.Request{Create("/log/", "", wire.ModeSequential)}, 200)...))
 			began := time.Now()
 			h.stop()
 			for r, err := c.Receive(); err == nil; r, err = c.Receive() {
-				equal(t, r.Code, wire.OK)
+				check.Equal(t, r.Code, wire.OK)
 				acknowledged = append(acknowledged, r.Text())
 			}
 			c = e.hosts[(i+1)%3].connectWith(c.Resume())
@@ -219,7 +220,7 @@ func TestARollingRestartCostsNoSessionAndNoWrite(t *testing.T) {
 		for _, path := range acknowledged {
 			c.Do(get(path))
 		}
-		equal(t, slices.IsSorted(acknowledged), true)
+		check.Equal(t, slices.IsSorted(acknowledged), true)
 	})
 }
 
@@ -271,10 +272,10 @@ func TestPingsToAFollowerKeepASessionForItsWholeTimeout(t *testing.T) {
 			c.Do(ping)
 		}
 		time.Sleep(sessionTimeout)
-		equal(t, e.leader().hasSession(c.Session), true)
+		check.Equal(t, e.leader().hasSession(c.Session), true)
 		time.Sleep(time.Second)
 		for _, h := range e.hosts {
-			equal(t, h.hasSession(c.Session), false)
+			check.Equal(t, h.hasSession(c.Session), false)
 		}
 		c.WantClosed()
 	})
@@ -288,8 +289,8 @@ func TestACutOffMemberAcknowledgesNothing(t *testing.T) {
 				writer, syncer, idle := h.connect(), h.connect(), h.connect()
 				writer.Do(Create("/mine", "", wire.ModeEphemeral))
 				e.isolate(h)
-				check(t, writer.Send(Create("/lost", "", 0)))
-				check(t, syncer.Send(Read(wire.OpSync, "/")))
+				check.OK(t, writer.Send(Create("/lost", "", 0)))
+				check.OK(t, syncer.Send(Read(wire.OpSync, "/")))
 				for _, c := range []*Client{writer, syncer, idle} {
 					c.WantClosed()
 				}
@@ -300,7 +301,7 @@ func TestACutOffMemberAcknowledgesNothing(t *testing.T) {
 				e.isolate(nil)
 				e.settle()
 				h.wantExpired(writer.Resume())
-				equal(t, fmt.Sprint(h.connect().Do(Read(wire.OpGetChildren, "/")).Texts()), "[zookeeper]")
+				check.Equal(t, fmt.Sprint(h.connect().Do(Read(wire.OpGetChildren, "/")).Texts()), "[zookeeper]")
 			})
 		})
 	}
@@ -316,10 +317,10 @@ func TestAMemberFarBehindCatchesUpFromASnapshot(t *testing.T) {
 		behind.start()
 		e.settle()
 		c = behind.connectWith(c.Resume())
-		equal(t, len(c.Do(Read(wire.OpGetEphemerals, "/")).Texts()), 300)
-		check(t, behind.ExpireSession(t.Context(), c.Session))
+		check.Equal(t, len(c.Do(Read(wire.OpGetEphemerals, "/")).Texts()), 300)
+		check.OK(t, behind.ExpireSession(t.Context(), c.Session))
 		e.settle()
-		equal(t, e.leader().Status().Ephemerals, 0)
+		check.Equal(t, e.leader().Status().Ephemerals, 0)
 	})
 }
 
@@ -343,10 +344,10 @@ func TestReadOnlyMode(t *testing.T) {
 		}
 		resumed, fresh := h.connectWith(willing(old.Resume())), h.connectWith(willing(newSession()))
 		fresh = h.connectWith(willing(fresh.Resume()))
-		equal(t, h.Status().Mode, server.ReadOnly)
+		check.Equal(t, h.Status().Mode, server.ReadOnly)
 		for _, c := range []*Client{resumed, fresh} {
-			equal(t, c.ReadOnly, true)
-			equal(t, c.Do(get("/a")).Text(), "kept")
+			check.Equal(t, c.ReadOnly, true)
+			check.Equal(t, c.Do(get("/a")).Text(), "kept")
 			for _, request := range []wire.Request{Set("/a", ""), Multi(), Read(wire.OpSync, "/")} {
 				c.Want(wire.NotReadOnly, request)
 			}
@@ -383,7 +384,7 @@ func TestReconfig(t *testing.T) {
 		}
 		follower := e.in(server.Follower)[0]
 		c, watcher := follower.connect(), e.leader().connect()
-		equal(t, watcher.Do(Watch(wire.OpGetData, "/zookeeper/config")).Text(), listing(0, 1, 2, 3))
+		check.Equal(t, watcher.Do(Watch(wire.OpGetData, "/zookeeper/config")).Text(), listing(0, 1, 2, 3))
 		c.Want(wire.BadArguments, change("some thing", "", -1))
 		c.Want(wire.NoAuth, change("", "3", -1))
 		c.Do(Auth("digest", "super:test"))
@@ -397,14 +398,14 @@ func TestReconfig(t *testing.T) {
 		e.add(cfg)
 		time.Sleep(time.Second)
 		r := c.Do(change(member(4).String(), "", 0))
-		equal(t, r.Text(), listing(r.Zxid, 1, 2, 3, 4))
+		check.Equal(t, r.Text(), listing(r.Zxid, 1, 2, 3, 4))
 		e.settle()
 		wantEvents(t, watcher, "changed /zookeeper/config")
-		equal(t, len(e.in(server.Follower)), 3)
+		check.Equal(t, len(e.in(server.Follower)), 3)
 
 		leader := e.leader()
 		// The leader steps down, which may cost the reply.
-		check(t, c.Send(change("", fmt.Sprint(leader.cfg.ID), r.Zxid)))
+		check.OK(t, c.Send(change("", fmt.Sprint(leader.cfg.ID), r.Zxid)))
 		time.Sleep(time.Second)
 		version := e.leader().Status().MembersVersion
 		want := listing(version, slices.DeleteFunc([]int64{1, 2, 3, 4}, func(id int64) bool { return id == leader.cfg.ID })...)
@@ -413,7 +414,7 @@ func TestReconfig(t *testing.T) {
 		follower.stop()
 		follower.start()
 		e.settle()
-		equal(t, len(follower.Status().Members), 3)
-		equal(t, follower.connect().Do(get("/zookeeper/config")).Text(), want)
+		check.Equal(t, len(follower.Status().Members), 3)
+		check.Equal(t, follower.connect().Do(get("/zookeeper/config")).Text(), want)
 	})
 }

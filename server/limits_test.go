@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/conclave-go/conclave/internal/check"
 	"github.com/conclave-go/conclave/server"
 	"github.com/conclave-go/conclave/server/internal/wire"
 	. "github.com/conclave-go/conclave/server/internal/wiretest"
@@ -55,12 +56,12 @@ func TestASlowReaderGetsEveryLargeReply(t *testing.T) {
 		c := h.connect()
 		data := strings.Repeat("x", 900_000)
 		requests := append([]wire.Request{Create("/a", data, 0)}, slices.Repeat([]wire.Request{get("/a")}, 50)...)
-		check(t, c.Send(requests...))
+		check.OK(t, c.Send(requests...))
 		for range requests {
 			time.Sleep(time.Second)
 			r, err := c.Receive()
-			check(t, err)
-			equal(t, r.Code, wire.OK)
+			check.OK(t, err)
+			check.Equal(t, r.Code, wire.OK)
 		}
 	})
 }
@@ -82,9 +83,9 @@ func TestHalfSentFramesCostLittleAndDelayNobody(t *testing.T) {
 
 		began := time.Now()
 		clients[0].Do(Set("/", "small"), large)
-		equal(t, time.Since(began), 0)
+		check.Equal(t, time.Since(began), 0)
 		time.Sleep(sessionTimeout + time.Second)
-		equal(t, h.Status().Connections, 0)
+		check.Equal(t, h.Status().Connections, 0)
 	})
 }
 
@@ -119,7 +120,7 @@ func TestAWatcherThatNeverReadsIsDropped(t *testing.T) {
 			writer.Do(changes)
 		}
 		time.Sleep(2 * time.Second)
-		equal(t, h.Status().Connections, 1)
+		check.Equal(t, h.Status().Connections, 1)
 		h.connectWith(deaf.Resume())
 	})
 }
@@ -135,7 +136,7 @@ func TestWatchersThatNeverReadShareOneLimit(t *testing.T) {
 		for range 2 * megabytes {
 			writer.Do(Multi(slices.Repeat([]wire.Request{Set(path, "")}, 64)...))
 		}
-		equal(t, len(writer.Events()), 2*megabytes*64)
+		check.Equal(t, len(writer.Events()), 2*megabytes*64)
 		time.Sleep(2 * time.Second)
 		if left := h.Status().Connections - 1; left == deaf {
 			t.Fatalf("%d watchers are each %d MB behind", left, megabytes)
@@ -150,7 +151,7 @@ func TestWatchesAreLimited(t *testing.T) {
 		c.Want(wire.QuotaExceeded, Watch(wire.OpGetChildren, "/"))
 		c.Want(wire.QuotaExceeded, Watch(wire.OpExists, "/missing"))
 		c.Do(Set("/", ""), Watch(wire.OpGetChildren, "/"))
-		check(t, c.Send(wire.Request{Op: wire.OpSetWatches, SetWatches: &wire.SetWatches{Exist: []string{"/a"}}}))
+		check.OK(t, c.Send(wire.Request{Op: wire.OpSetWatches, SetWatches: &wire.SetWatches{Exist: []string{"/a"}}}))
 		c.WantClosed()
 	})
 }
@@ -165,8 +166,8 @@ func TestConnectionsAreLimitedAndMustHandshakeInTime(t *testing.T) {
 		}
 		for _, conn := range []net.Conn{silent, halting} {
 			_, err := io.ReadAll(conn)
-			check(t, err)
-			equal(t, time.Since(began), 10*time.Second)
+			check.OK(t, err)
+			check.Equal(t, time.Since(began), 10*time.Second)
 		}
 		synctest.Wait()
 		h.connect()
@@ -175,13 +176,13 @@ func TestConnectionsAreLimitedAndMustHandshakeInTime(t *testing.T) {
 
 func TestConnectionsFromOneAddressAreLimited(t *testing.T) {
 	s, err := server.Start(t.Context(), server.Config{DataDir: t.TempDir(), ClientAddress: "127.0.0.1:0", MaxConnectionsPerIP: 2, NoSync: true})
-	check(t, err)
+	check.OK(t, err)
 	defer s.Close()
 	for _, served := range []bool{true, true, false} {
 		conn, err := net.Dial("tcp", s.Addr().String())
-		check(t, err)
+		check.OK(t, err)
 		_, err = Handshake(t, conn, wire.ConnectRequest{TimeoutMillis: 40_000})
-		equal(t, err == nil, served)
+		check.Equal(t, err == nil, served)
 	}
 }
 
@@ -212,7 +213,7 @@ func FuzzConnection(f *testing.F) {
 			before := h.Status().Digest
 			h.stop()
 			h.start()
-			equal(t, h.Status().Digest, before)
+			check.Equal(t, h.Status().Digest, before)
 		})
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/conclave-go/conclave/internal/check"
 	"github.com/conclave-go/conclave/server"
 	"github.com/conclave-go/conclave/server/internal/wire"
 	. "github.com/conclave-go/conclave/server/internal/wiretest"
@@ -37,19 +38,19 @@ func checkSessionOrder(t *testing.T, c *Client, path string) {
 	var zxid int64
 	for i, request := range requests {
 		r, err := c.Receive()
-		check(t, err)
+		check.OK(t, err)
 		if r.Code != wire.OK || i > 0 && r.Xid != xid+1 || r.Zxid < zxid {
 			t.Fatalf("after xid %d at zxid %d came %+v", xid, zxid, r)
 		}
 		xid, zxid = r.Xid, r.Zxid
 		switch request.Op {
 		case wire.OpGetData:
-			equal(t, r.Text(), want[i])
+			check.Equal(t, r.Text(), want[i])
 		case wire.OpSync:
-			equal(t, r.Text(), path)
+			check.Equal(t, r.Text(), path)
 		}
 	}
-	check(t, <-sent)
+	check.OK(t, <-sent)
 }
 
 func TestPipelinedRequestsTakeEffectInOrder(t *testing.T) {
@@ -64,18 +65,18 @@ func TestReads(t *testing.T) {
 		null := Create("/a/null", "", wire.ModeEphemeral)
 		null.Op, null.Data = wire.OpCreate2, nil
 		created := c.Do(Create("/a", "", 0), Create("/a/b", "", 0), Create("/a/b/c", "", wire.ModeEphemeral), null)
-		equal(t, created.Text(), "/a/null")
+		check.Equal(t, created.Text(), "/a/null")
 
 		r := c.Do(get("/a/null"))
-		equal(t, r.Buffer() == nil, true)
-		equal(t, r.Stat(), created.Stat())
-		equal(t, c.Do(get("/a")).Buffer() == nil, false)
+		check.Equal(t, r.Buffer() == nil, true)
+		check.Equal(t, r.Stat(), created.Stat())
+		check.Equal(t, c.Do(get("/a")).Buffer() == nil, false)
 		r = c.Do(Read(wire.OpGetChildren2, "/a"))
-		equal(t, fmt.Sprint(r.Texts(), r.Stat().NumChildren), "[b null] 2")
-		equal(t, c.Do(Read(wire.OpGetAllChildrenNumber, "/a")).Int32(), 3)
-		equal(t, c.Do(Read(wire.OpGetAllChildrenNumber, "/")).Int32(), 7)
-		equal(t, fmt.Sprint(c.Do(Read(wire.OpGetEphemerals, "/a/n")).Texts()), "[/a/null]")
-		equal(t, len(h.connect().Do(Read(wire.OpGetEphemerals, "/")).Texts()), 0)
+		check.Equal(t, fmt.Sprint(r.Texts(), r.Stat().NumChildren), "[b null] 2")
+		check.Equal(t, c.Do(Read(wire.OpGetAllChildrenNumber, "/a")).Int32(), 3)
+		check.Equal(t, c.Do(Read(wire.OpGetAllChildrenNumber, "/")).Int32(), 7)
+		check.Equal(t, fmt.Sprint(c.Do(Read(wire.OpGetEphemerals, "/a/n")).Texts()), "[/a/null]")
+		check.Equal(t, len(h.connect().Do(Read(wire.OpGetEphemerals, "/")).Texts()), 0)
 		for _, path := range []string{"a", "/a/", "//", "/a//b", "/a/\x00"} {
 			c.Want(wire.NoNode, get(path))
 		}
@@ -95,8 +96,8 @@ func TestMultiReadItemsFailSeparatelyAndSetNoWatch(t *testing.T) {
 		c := h.connect()
 		r := c.Do(multiRead(get("/missing"), Watch(wire.OpGetChildren, "/")))
 		want := wire.AppendTexts(wire.AppendItem(wire.AppendFailedItem(nil, wire.NoNode), wire.OpGetChildren), []string{"zookeeper"})
-		equal(t, string(r.Rest()), string(wire.AppendItemsEnd(want)))
-		equal(t, h.Status().Watches, 0)
+		check.Equal(t, string(r.Rest()), string(wire.AppendItemsEnd(want)))
+		check.Equal(t, h.Status().Watches, 0)
 	})
 }
 
@@ -108,14 +109,14 @@ func TestBadFrames(t *testing.T) {
 		cut := write.AppendFrame(nil, 2)[:20]
 		wire.EndFrame(cut, 0)
 		_, err := c.Write(append(write.AppendFrame(nil, 1), cut...))
-		check(t, err)
+		check.OK(t, err)
 		for _, want := range []wire.Code{wire.OK, wire.MarshallingError} {
 			r, err := c.Receive()
-			check(t, err)
-			equal(t, r.Code, want)
+			check.OK(t, err)
+			check.Equal(t, r.Code, want)
 		}
-		equal(t, c.Do(ping).Xid, wire.XidPing)
-		equal(t, c.Want(wire.Unimplemented, wire.Request{Op: -10}).Zxid, -1)
+		check.Equal(t, c.Do(ping).Xid, wire.XidPing)
+		check.Equal(t, c.Want(wire.Unimplemented, wire.Request{Op: -10}).Zxid, -1)
 		c.WantClosed()
 
 		c = h.connectWith(c.Resume())
@@ -124,7 +125,7 @@ func TestBadFrames(t *testing.T) {
 		for _, frame := range [][]byte{wire.AppendInt32(nil, 1<<20), wire.AppendInt32(nil, -1), wire.AppendText(nil, "short")} {
 			c = h.connectWith(c.Resume())
 			_, err := c.Write(frame)
-			check(t, err)
+			check.OK(t, err)
 			c.WantClosed()
 		}
 	})

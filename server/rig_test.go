@@ -12,6 +12,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/conclave-go/conclave/internal/check"
 	"github.com/conclave-go/conclave/internal/memnet"
 	"github.com/conclave-go/conclave/server"
 	"github.com/conclave-go/conclave/server/internal/wire"
@@ -49,7 +50,7 @@ func (h *host) secureAddress() string { return fmt.Sprintf("server%d:2281", h.cf
 
 func (h *host) listen(address string) net.Listener {
 	l, err := h.network.Listen(address)
-	check(h.t, err)
+	check.OK(h.t, err)
 	return l
 }
 
@@ -64,16 +65,16 @@ func (h *host) start() {
 		cfg.PeerListener = h.listen(member(cfg.ID).PeerAddress)
 	}
 	s, err := server.Start(h.t.Context(), cfg)
-	check(h.t, err)
-	h.t.Cleanup(func() { check(h.t, s.Close()) })
+	check.OK(h.t, err)
+	h.t.Cleanup(func() { check.OK(h.t, s.Close()) })
 	h.Server = s
 }
 
-func (h *host) stop() { check(h.t, h.Close()) }
+func (h *host) stop() { check.OK(h.t, h.Close()) }
 
 func (h *host) dial() net.Conn {
 	conn, err := h.network.Dial(context.Background(), "tcp", h.address())
-	check(h.t, err)
+	check.OK(h.t, err)
 	h.t.Cleanup(func() { conn.Close() })
 	return conn
 }
@@ -94,7 +95,7 @@ func (h *host) connect() *wiretest.Client {
 func (h *host) connectWith(request wire.ConnectRequest) *wiretest.Client {
 	h.t.Helper()
 	c, err := h.handshake(request)
-	check(h.t, err)
+	check.OK(h.t, err)
 	if c.Session == 0 {
 		h.t.Fatal("the session has expired")
 	}
@@ -104,7 +105,7 @@ func (h *host) connectWith(request wire.ConnectRequest) *wiretest.Client {
 func (h *host) wantExpired(request wire.ConnectRequest) {
 	h.t.Helper()
 	c, err := h.handshake(request)
-	check(h.t, err)
+	check.OK(h.t, err)
 	if c.ConnectResponse != (wire.ConnectResponse{}) {
 		h.t.Fatalf("got %+v, want the answer for an expired session", c.ConnectResponse)
 	}
@@ -114,20 +115,6 @@ func (h *host) wantExpired(request wire.ConnectRequest) {
 func (h *host) hasSession(id int64) bool {
 	synctest.Wait()
 	return slices.ContainsFunc(h.Sessions(), func(s server.Session) bool { return s.ID == id })
-}
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func equal[T comparable](t testing.TB, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Fatalf("got %v, want %v", got, want)
-	}
 }
 
 // wantEvents takes events written as "created /a".

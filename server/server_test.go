@@ -12,6 +12,7 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
+	"github.com/conclave-go/conclave/internal/check"
 	"github.com/conclave-go/conclave/server"
 	"github.com/conclave-go/conclave/server/internal/wire"
 	. "github.com/conclave-go/conclave/server/internal/wiretest"
@@ -19,23 +20,23 @@ import (
 
 func TestAStockClientWorksOverTCP(t *testing.T) {
 	s, err := server.Start(t.Context(), server.Config{DataDir: t.TempDir(), ClientAddress: "127.0.0.1:0"})
-	check(t, err)
+	check.OK(t, err)
 	defer s.Close()
 	c, _, err := zk.Connect([]string{s.Addr().String()}, 30*time.Second, zk.WithLogInfo(false))
-	check(t, err)
+	check.OK(t, err)
 	defer c.Close()
 
 	_, err = c.Create("/a", []byte("one"), 0, []zk.ACL{{Perms: zk.PermAll, Scheme: "ip", ID: "127.0.0.0/8"}})
-	check(t, err)
+	check.OK(t, err)
 	data, stat, changed, err := c.GetW("/a")
-	check(t, err)
-	equal(t, string(data), "one")
+	check.OK(t, err)
+	check.Equal(t, string(data), "one")
 	_, err = c.Multi(&zk.SetDataRequest{Path: "/a", Data: []byte("two"), Version: stat.Version}, &zk.CheckVersionRequest{Path: "/a", Version: 1})
-	check(t, err)
-	equal(t, (<-changed).Type, zk.EventNodeDataChanged)
-	equal(t, c.Delete("/a", 0), zk.ErrBadVersion)
+	check.OK(t, err)
+	check.Equal(t, (<-changed).Type, zk.EventNodeDataChanged)
+	check.Is(t, c.Delete("/a", 0), zk.ErrBadVersion)
 	_, err = c.Sync("/a")
-	check(t, err)
+	check.OK(t, err)
 }
 
 func TestDataAndSessionsSurviveARestart(t *testing.T) {
@@ -52,11 +53,11 @@ func TestDataAndSessionsSurviveARestart(t *testing.T) {
 				c.WantClosed()
 				time.Sleep(time.Hour)
 				h.start()
-				equal(t, h.Status().Digest, before.Digest)
+				check.Equal(t, h.Status().Digest, before.Digest)
 
 				c = h.connectWith(c.Resume())
-				equal(t, c.Do(get("/mine")).Text(), "kept")
-				equal(t, c.Do(Create("/n", "", wire.ModeSequential)).Text(), "/n0000000201")
+				check.Equal(t, c.Do(get("/mine")).Text(), "kept")
+				check.Equal(t, c.Do(Create("/n", "", wire.ModeSequential)).Text(), "/n0000000201")
 			})
 		})
 	}
@@ -95,8 +96,8 @@ func TestLosingItsListenerStopsTheServer(t *testing.T) {
 	inBubble(t, server.Config{}, func(t *testing.T, h *host) {
 		l := h.listen("second:2181")
 		s, err := server.Start(t.Context(), server.Config{DataDir: t.TempDir(), Listener: l, NoSync: true})
-		check(t, err)
-		check(t, s.Err())
+		check.OK(t, err)
+		check.OK(t, s.Err())
 		l.Close()
 		<-s.Done()
 		if !errors.Is(s.Err(), net.ErrClosed) || !errors.Is(s.Close(), net.ErrClosed) {
@@ -115,21 +116,21 @@ func TestWordsAndStatus(t *testing.T) {
 		conn := h.dial()
 		fmt.Fprintln(conn, "stat")
 		reply, err := io.ReadAll(conn)
-		check(t, err)
-		equal(t, string(reply), "stat standalone")
+		check.OK(t, err)
+		check.Equal(t, string(reply), "stat standalone")
 
 		c := h.connect()
 		c.Do(Create("/a", "abc", wire.ModeEphemeral), Watch(wire.OpGetChildren, "/a"))
 		synctest.Wait()
 		s := h.Status()
-		equal(t, fmt.Sprint(s.Nodes, s.DataBytes, s.Ephemerals, s.Sessions, s.Connections, s.Watches, s.Received, s.Sent), "5 3 1 1 1 1 3 3")
-		equal(t, s.Zxid, c.LastZxid)
+		check.Equal(t, fmt.Sprint(s.Nodes, s.DataBytes, s.Ephemerals, s.Sessions, s.Connections, s.Watches, s.Received, s.Sent), "5 3 1 1 1 1 3 3")
+		check.Equal(t, s.Zxid, c.LastZxid)
 		seen := h.Connections()[0]
-		equal(t, fmt.Sprint(seen.Session, seen.Timeout, seen.LastOp, seen.LastXid), fmt.Sprint(c.Session, sessionTimeout, "GETC", 2))
-		equal(t, h.Watches()[0], server.Watch{Session: c.Session, Path: "/a", Children: true})
-		equal(t, h.Sessions()[0].Ephemerals[0], "/a")
+		check.Equal(t, fmt.Sprint(seen.Session, seen.Timeout, seen.LastOp, seen.LastXid), fmt.Sprint(c.Session, sessionTimeout, "GETC", 2))
+		check.Equal(t, h.Watches()[0], server.Watch{Session: c.Session, Path: "/a", Children: true})
+		check.Equal(t, h.Sessions()[0].Ephemerals[0], "/a")
 		h.ResetTraffic()
-		equal(t, h.Status().Traffic, server.Traffic{})
+		check.Equal(t, h.Status().Traffic, server.Traffic{})
 	})
 }
 
@@ -140,8 +141,8 @@ func TestParseMember(t *testing.T) {
 		"server.2=[::1]:2888:3888:participant;[::]:218": "server.2=[::1]:2888:3888:participant;[::]:218",
 	} {
 		m, err := server.ParseMember(line)
-		check(t, err)
-		equal(t, m.String(), want)
+		check.OK(t, err)
+		check.Equal(t, m.String(), want)
 	}
 	for _, line := range []string{
 		"", "some thing", "server.x=a:1:2", "server.-1=a:1:2", "server.1=a:1", "server.1=a:1:99999", "server.1=::1:1:2",

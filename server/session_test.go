@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/conclave-go/conclave/internal/check"
 	"github.com/conclave-go/conclave/server"
 	"github.com/conclave-go/conclave/server/internal/wire"
 	. "github.com/conclave-go/conclave/server/internal/wiretest"
@@ -13,9 +14,9 @@ func TestTheTimeoutIsClampedAndTheReadOnlyByteEchoed(t *testing.T) {
 	inBubble(t, server.Config{TickTime: time.Second}, func(t *testing.T, h *host) {
 		for asked, want := range map[int32]int32{-1: 2000, 1: 2000, 5000: 5000, 1 << 30: 20000} {
 			c := h.connectWith(wire.ConnectRequest{TimeoutMillis: asked, HasReadOnly: asked == 1, ReadOnly: true})
-			equal(t, c.TimeoutMillis, want)
-			equal(t, c.HasReadOnly, asked == 1)
-			equal(t, c.ReadOnly, false)
+			check.Equal(t, c.TimeoutMillis, want)
+			check.Equal(t, c.HasReadOnly, asked == 1)
+			check.Equal(t, c.ReadOnly, false)
 		}
 	})
 }
@@ -32,9 +33,9 @@ func TestASessionLastsItsTimeoutFromItsLastRequest(t *testing.T) {
 					c.Do(request)
 				}
 				time.Sleep(sessionTimeout - time.Nanosecond)
-				equal(t, h.hasSession(c.Session), true)
+				check.Equal(t, h.hasSession(c.Session), true)
 				time.Sleep(100 * time.Millisecond)
-				equal(t, h.hasSession(c.Session), false)
+				check.Equal(t, h.hasSession(c.Session), false)
 				c.WantClosed()
 				h.connect().Want(wire.NoNode, get("/mine"))
 				h.wantExpired(c.Resume())
@@ -50,10 +51,10 @@ func TestAWriteThatRacesWithExpiryEitherFailsOrBuysAWholeTimeout(t *testing.T) {
 			time.Sleep(sessionTimeout)
 			if r, err := c.Try(Multi(Check("/", -1))); err == nil && r.Code == wire.OK {
 				time.Sleep(sessionTimeout - time.Nanosecond)
-				equal(t, h.hasSession(c.Session), true)
+				check.Equal(t, h.hasSession(c.Session), true)
 			}
 			time.Sleep(sessionTimeout + time.Second)
-			equal(t, h.hasSession(c.Session), false)
+			check.Equal(t, h.hasSession(c.Session), false)
 		}
 	})
 }
@@ -69,7 +70,7 @@ func TestResumingMovesTheSessionButNotItsLoginOrWatches(t *testing.T) {
 		old.Do(get("/mine"))
 
 		c := h.connectWith(old.Resume())
-		equal(t, c.ConnectResponse, old.ConnectResponse)
+		check.Equal(t, c.ConnectResponse, old.ConnectResponse)
 		old.WantClosed()
 		c.Want(wire.NoAuth, get("/mine"))
 		c.Do(Create("/other", "", 0))
@@ -81,12 +82,12 @@ func TestClosingOrExpiringASessionRemovesItsEphemerals(t *testing.T) {
 	inBubble(t, server.Config{}, func(t *testing.T, h *host) {
 		watcher := h.connect()
 		for _, end := range []func(*Client){
-			func(c *Client) { check(t, h.ExpireSession(t.Context(), c.Session)) },
+			func(c *Client) { check.OK(t, h.ExpireSession(t.Context(), c.Session)) },
 			func(c *Client) {
-				check(t, c.Send(wire.Request{Op: wire.OpCloseSession}, Create("/late", "", wire.ModeEphemeral)))
+				check.OK(t, c.Send(wire.Request{Op: wire.OpCloseSession}, Create("/late", "", wire.ModeEphemeral)))
 				r, err := c.Receive()
-				check(t, err)
-				equal(t, r.Code, wire.OK)
+				check.OK(t, err)
+				check.Equal(t, r.Code, wire.OK)
 			},
 		} {
 			c := h.connect()
@@ -96,7 +97,7 @@ func TestClosingOrExpiringASessionRemovesItsEphemerals(t *testing.T) {
 			wantEvents(t, watcher, "deleted /mine")
 			c.WantClosed()
 			h.wantExpired(c.Resume())
-			equal(t, h.Status().Ephemerals, 0)
+			check.Equal(t, h.Status().Ephemerals, 0)
 		}
 	})
 }
@@ -106,7 +107,7 @@ func TestAClientFromTheFutureIsTurnedAway(t *testing.T) {
 		if _, err := h.handshake(wire.ConnectRequest{LastZxid: 1 << 40}); err == nil {
 			t.Fatal("it got an answer")
 		}
-		equal(t, h.Status().Sessions, 0)
+		check.Equal(t, h.Status().Sessions, 0)
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/conclave-go/conclave/internal/check"
 	"github.com/conclave-go/conclave/server"
 	"github.com/conclave-go/conclave/server/internal/wire"
 	. "github.com/conclave-go/conclave/server/internal/wiretest"
@@ -27,18 +28,18 @@ func TestOneShotWatches(t *testing.T) {
 		wantEvents(t, c)
 		writer.Do(Multi(Delete("/b"), Delete("/a")))
 		wantEvents(t, c, "deleted /b", "deleted /a")
-		equal(t, h.Status().Watches, 0)
+		check.Equal(t, h.Status().Watches, 0)
 	})
 }
 
 func TestAnEventFallsBetweenTheReplyThatSetItsWatchAndTheOneThatShowsItsChange(t *testing.T) {
 	inBubble(t, server.Config{}, func(t *testing.T, h *host) {
 		c := h.connect()
-		check(t, c.Send(Create("/a", "", 0), Watch(wire.OpGetData, "/a"), Set("/a", "x"), get("/a")))
+		check.OK(t, c.Send(Create("/a", "", 0), Watch(wire.OpGetData, "/a"), Set("/a", "x"), get("/a")))
 		for _, want := range []int32{1, 2, wire.XidEvent, 3, 4} {
 			r, err := c.Next()
-			check(t, err)
-			equal(t, r.Xid, want)
+			check.OK(t, err)
+			check.Equal(t, r.Xid, want)
 		}
 	})
 }
@@ -56,7 +57,7 @@ func TestPersistentAndRecursiveWatches(t *testing.T) {
 		}
 		recursive.Close()
 		synctest.Wait()
-		equal(t, h.Status().Watches, 1)
+		check.Equal(t, h.Status().Watches, 1)
 	})
 }
 

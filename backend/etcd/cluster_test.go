@@ -14,6 +14,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/conclave-go/conclave/backend"
+	"github.com/conclave-go/conclave/internal/check"
 	"github.com/conclave-go/conclave/internal/faultnet"
 	"github.com/conclave-go/conclave/internal/testrig"
 	"github.com/conclave-go/conclave/lock"
@@ -42,7 +43,7 @@ func put(t *testing.T, client *recipes.Client, path, value string) {
 	t.Helper()
 	for {
 		if _, err := client.Put(bounded(t), path, []byte(value)); !errors.Is(err, recipes.ErrUnknownOutcome) {
-			must(t, err)
+			check.OK(t, err)
 			return
 		}
 	}
@@ -86,21 +87,21 @@ type memberFault struct {
 func checkHoldAndWatchSurvive(t *testing.T, cluster *testrig.Cluster, fault memberFault) {
 	ctx := bounded(t)
 	leader, err := cluster.Leader(ctx)
-	must(t, err)
+	check.OK(t, err)
 	victim := cluster.Members[(leader.Index+fault.afterLeader)%3]
 	holder := connectVia(t, cluster, victim, "/"+fault.name)
 	other := connectVia(t, cluster, cluster.Members[(victim.Index+1)%3], "/"+fault.name)
 	hold, err := lock.NewMutex(holder, "/lock").Lock(ctx)
-	must(t, err)
+	check.OK(t, err)
 	awaitValue := follow(t, holder, "/watched")
 	awaitValue("")
 
-	must(t, fault.do(victim, ctx))
-	defer func() { must(t, errors.Join(fault.undo(victim, ctx), cluster.WaitReady(ctx))) }()
+	check.OK(t, fault.do(victim, ctx))
+	defer func() { check.OK(t, errors.Join(fault.undo(victim, ctx), cluster.WaitReady(ctx))) }()
 	put(t, other, "/watched", "after the fault")
 	awaitValue("after the fault")
-	must(t, holder.CommitOnce(ctx, hold.Guard(), create("/guarded")))
-	must(t, hold.Unlock(ctx))
+	check.OK(t, holder.CommitOnce(ctx, hold.Guard(), create("/guarded")))
+	check.OK(t, hold.Unlock(ctx))
 }
 
 // A leader that wakes from a long pause may revoke the leases it knew. Whether
@@ -108,7 +109,7 @@ func checkHoldAndWatchSurvive(t *testing.T, cluster *testrig.Cluster, fault memb
 func checkOldLeaseCanBeRevoked(t *testing.T, cluster *testrig.Cluster) {
 	ctx := bounded(t)
 	leader, err := cluster.Leader(ctx)
-	must(t, err)
+	check.OK(t, err)
 	follower := cluster.Members[(leader.Index+1)%3]
 	cfg := parse(t, "etcd://"+follower.Addr()+"/moved?session=1m")
 	s, other := open(t, cfg), open(t, cfg)
@@ -119,13 +120,13 @@ func checkOldLeaseCanBeRevoked(t *testing.T, cluster *testrig.Cluster) {
 		first = s.commit(t, slices.Repeat([]backend.Op{add}, backend.MaxCommitOps)...)[0].Path
 	}
 	was, err := s.Get(ctx, first, nil)
-	must(t, err)
+	check.OK(t, err)
 
 	native := nativeClient(t, clientv3.Config{Endpoints: []string{leader.Addr()}})
 	successor, err := native.Status(ctx, follower.Addr())
-	must(t, err)
+	check.OK(t, err)
 	_, err = native.MoveLeader(ctx, successor.Header.MemberId)
-	must(t, err)
+	check.OK(t, err)
 	// Commits race with the move.
 	var adding sync.WaitGroup
 	var during atomic.Int32
@@ -144,26 +145,26 @@ func checkOldLeaseCanBeRevoked(t *testing.T, cluster *testrig.Cluster) {
 	_, err = s.Prove(ctx)
 	moved.Store(true)
 	adding.Wait()
-	must(t, err)
+	check.OK(t, err)
 
 	_, err = native.Revoke(ctx, clientv3.LeaseID(s.ID()))
-	must(t, err)
+	check.OK(t, err)
 	_, err = s.Prove(ctx)
-	must(t, err)
+	check.OK(t, err)
 	wantHeld := func(want int) {
 		t.Helper()
-		must(t, other.Sync(ctx))
+		check.OK(t, other.Sync(ctx))
 		entries, err := other.List(ctx, "/held", nil)
-		if must(t, err); len(entries) != want {
+		if check.OK(t, err); len(entries) != want {
 			t.Errorf("the session has %d nodes, want %d", len(entries), want)
 		}
 	}
 	wantHeld(before + int(during.Load()))
 	now, err := other.Get(ctx, first, nil)
-	if must(t, err); now.Owner != s.ID() || now.Created != was.Created || string(now.Data) != "kept" {
+	if check.OK(t, err); now.Owner != s.ID() || now.Created != was.Created || string(now.Data) != "kept" {
 		t.Errorf("the move made %+v of %+v", now, was)
 	}
-	must(t, s.Close())
+	check.OK(t, s.Close())
 	wantHeld(0)
 }
 
@@ -171,9 +172,9 @@ func checkOldLeaseCanBeRevoked(t *testing.T, cluster *testrig.Cluster) {
 func checkDeposedLeaderProvesNothing(t *testing.T, cluster *testrig.Cluster) {
 	ctx := bounded(t)
 	leader, err := cluster.Leader(ctx)
-	must(t, err)
+	check.OK(t, err)
 	s := open(t, parse(t, "etcd://"+leader.Addr()+"/deposed?session=4s"))
-	must(t, leader.CutFromPeers(ctx))
+	check.OK(t, leader.CutFromPeers(ctx))
 	for ctx.Err() == nil {
 		until, err := s.Prove(ctx)
 		if err == nil {
@@ -199,7 +200,7 @@ func checkCompaction(t *testing.T, cluster *testrig.Cluster) {
 	t.Cleanup(network.Close)
 	away, present := connect(t, url, recipes.WithDialer(network.Dial)), connect(t, url)
 	hold, err := lock.NewMutex(present, "/lock").Lock(ctx)
-	must(t, err)
+	check.OK(t, err)
 	granted := queueFor(t, away, "/lock")
 	awaitChanged, awaitUnchanged := follow(t, away, "/changed"), follow(t, away, "/unchanged")
 	awaitChanged("")
@@ -210,16 +211,16 @@ func checkCompaction(t *testing.T, cluster *testrig.Cluster) {
 	put(t, present, "/changed", "while away")
 	native := nativeClient(t, clientv3.Config{Endpoints: []string{cluster.Hosts()}})
 	latest, err := native.Put(ctx, "/elsewhere", "")
-	must(t, err)
+	check.OK(t, err)
 	_, err = native.Compact(ctx, latest.Header.Revision, clientv3.WithCompactPhysical())
-	must(t, err)
+	check.OK(t, err)
 	network.Heal()
 
 	awaitChanged("while away")
 	put(t, present, "/unchanged", "afterwards")
 	awaitUnchanged("afterwards")
-	must(t, hold.Unlock(ctx))
-	must(t, await(t, granted, "the waiter's turn"))
+	check.OK(t, hold.Unlock(ctx))
+	check.OK(t, check.Receive(t, granted))
 }
 
 // queueFor returns once the client is second in line for a mutex.
@@ -229,7 +230,7 @@ func queueFor(t *testing.T, client *recipes.Client, path string) <-chan error {
 		granted <- lock.NewMutex(client, path).Do(ctx, func(context.Context, *lock.Hold) error { return nil })
 	}()
 	for names, err := range client.WatchChildren(ctx, path) {
-		if must(t, err); len(names) == 2 {
+		if check.OK(t, err); len(names) == 2 {
 			break
 		}
 	}
@@ -240,10 +241,10 @@ func checkWipe(t *testing.T, cluster *testrig.Cluster) {
 	ctx, member := bounded(t), cluster.Members[0]
 	client := connect(t, cluster.URL()+"/wiped?session=10m")
 	hold, err := lock.NewMutex(client, "/lock").Lock(ctx)
-	must(t, err)
-	must(t, member.Kill(ctx))
-	must(t, member.Start(ctx))
-	await(t, hold.Context().Done(), "the hold to end")
+	check.OK(t, err)
+	check.OK(t, member.Kill(ctx))
+	check.OK(t, member.Start(ctx))
+	check.Receive(t, hold.Context().Done())
 	put(t, client, "/node", "on the empty cluster")
 	follow(t, client, "/node")("on the empty cluster")
 }

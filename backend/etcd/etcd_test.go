@@ -17,6 +17,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/conclave-go/conclave/backend"
+	"github.com/conclave-go/conclave/internal/check"
 	"github.com/conclave-go/conclave/internal/faultnet"
 	"github.com/conclave-go/conclave/internal/testrig/backends"
 	"github.com/conclave-go/conclave/recipes"
@@ -38,24 +39,6 @@ func bounded(t testing.TB) context.Context {
 	return ctx
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func await[T any](t testing.TB, c <-chan T, what string) T {
-	t.Helper()
-	select {
-	case value := <-c:
-		return value
-	case <-time.After(patience):
-		t.Fatalf("gave up waiting for %s", what)
-		panic("unreachable")
-	}
-}
-
 // A session is one of the driver's, with the states it has reported.
 type session struct {
 	backend.Session
@@ -65,17 +48,17 @@ type session struct {
 func parse(t testing.TB, url string) backend.Config {
 	t.Helper()
 	cfg, err := backend.ParseURL(url)
-	must(t, err)
+	check.OK(t, err)
 	return cfg
 }
 
 func tryOpen(t testing.TB, cfg backend.Config) (*session, error) {
 	t.Helper()
 	service, err := backend.New(t.Context(), cfg)
-	must(t, err)
+	check.OK(t, err)
 	s := &session{states: make(chan backend.State, 1000)}
 	if s.Session, err = service.Open(bounded(t), func(state backend.State) { s.states <- state }); err == nil {
-		t.Cleanup(func() { must(t, errors.Join(s.Close(), service.Close())) })
+		t.Cleanup(func() { check.OK(t, errors.Join(s.Close(), service.Close())) })
 	}
 	return s, err
 }
@@ -83,13 +66,13 @@ func tryOpen(t testing.TB, cfg backend.Config) (*session, error) {
 func open(t testing.TB, cfg backend.Config) *session {
 	t.Helper()
 	s, err := tryOpen(t, cfg)
-	must(t, err)
+	check.OK(t, err)
 	return s
 }
 
 func (s *session) awaitState(t testing.TB, want backend.State) {
 	t.Helper()
-	for await(t, s.states, want.String()) != want {
+	for check.Receive(t, s.states) != want {
 		continue
 	}
 }
@@ -97,7 +80,7 @@ func (s *session) awaitState(t testing.TB, want backend.State) {
 func (s *session) commit(t testing.TB, ops ...backend.Op) []backend.Result {
 	t.Helper()
 	results, err := s.Commit(bounded(t), ops)
-	must(t, err)
+	check.OK(t, err)
 	return results
 }
 
@@ -106,8 +89,8 @@ func create(path string) backend.Op { return backend.Create(path, nil, backend.P
 func connect(t testing.TB, url string, options ...recipes.Option) *recipes.Client {
 	t.Helper()
 	client, err := recipes.Connect(bounded(t), url, append(options, recipes.WithConnectTimeout(patience))...)
-	must(t, err)
-	t.Cleanup(func() { must(t, client.Close()) })
+	check.OK(t, err)
+	t.Cleanup(func() { check.OK(t, client.Close()) })
 	return client
 }
 
@@ -115,7 +98,7 @@ func nativeClient(t testing.TB, cfg clientv3.Config) *clientv3.Client {
 	t.Helper()
 	cfg.Logger = zap.NewNop()
 	client, err := clientv3.New(cfg)
-	must(t, err)
+	check.OK(t, err)
 	t.Cleanup(func() { _ = client.Close() })
 	return client
 }
@@ -140,7 +123,7 @@ func TestKeysArePlainlyReadable(t *testing.T) {
 			backend.Create("/line/n-", []byte("first"), backend.EphemeralSequential))
 		native := nativeClient(t, clientv3.Config{Endpoints: []string{b.Addr}})
 		reply, err := native.Get(bounded(t), b.Namespace, clientv3.WithPrefix())
-		must(t, err)
+		check.OK(t, err)
 		var got []string
 		for _, kv := range reply.Kvs {
 			got = append(got, fmt.Sprintf("%s=%s leased:%t", strings.TrimPrefix(string(kv.Key), b.Namespace), kv.Value, kv.Lease == s.ID()))
@@ -163,10 +146,10 @@ func TestListingOfKeysFromElsewhere(t *testing.T) {
 		const first, second = "z~694d9b5a1c2e3f04-00000000002a", "a~194d9b5a1c2e3f04-000000000001"
 		for _, name := range []string{first, second, "694d9b5a1c2e3f05", "not~a-suffix", "", "/empty-name"} {
 			_, err := native.Put(bounded(t), b.Namespace+"/dir/"+name, "")
-			must(t, err)
+			check.OK(t, err)
 		}
 		entries, err := open(t, b.Config(t)).List(bounded(t), "/dir", nil)
-		must(t, err)
+		check.OK(t, err)
 		var names []string
 		for _, entry := range entries {
 			names = append(names, entry.Name)
@@ -211,7 +194,7 @@ func TestListingSkipsSubtrees(t *testing.T) {
 		}
 		read.Store(0)
 		entries, err := s.List(bounded(t), "/top", nil)
-		must(t, err)
+		check.OK(t, err)
 		if whole := int64(len(ops) * nameLength); len(entries) != subtrees || read.Load() > whole/3 {
 			t.Errorf("listed %v by reading %d bytes, and the subtrees' names have %d", entries, read.Load(), whole)
 		}
@@ -269,7 +252,7 @@ func TestSyncDoesNotFailOrRepeatOtherCommits(t *testing.T) {
 		done.Store(true)
 		syncing.Wait()
 		entries, err := s.List(ctx, "/items", nil)
-		if must(t, err); len(entries) != writers*each {
+		if check.OK(t, err); len(entries) != writers*each {
 			t.Errorf("%d commits made %d items", writers*each, len(entries))
 		}
 	})
@@ -310,13 +293,13 @@ func TestNoGoroutineOutlivesClose(t *testing.T) {
 			cfg.Dial = network.Dial
 			s := open(t, cfg)
 			_, err := s.List(t.Context(), "/dir", &backend.Watch{Context: t.Context(), Notify: func(bool) {}})
-			must(t, err)
+			check.OK(t, err)
 			if partitioned {
 				network.Partition()
 				network.Disconnect()
 				s.awaitState(t, backend.Suspended)
 			}
-			must(t, s.Close())
+			check.OK(t, s.Close())
 			network.Close()
 		}
 		goleak.VerifyNone(t, before)
@@ -335,7 +318,7 @@ func TestAReconnectionCountsAsOneProof(t *testing.T) {
 		network.Partition()
 		defer network.Heal()
 		until, err := s.Prove(bounded(t))
-		if must(t, err); until.Before(broken.Add(s.Timeout()*9/10)) || time.Until(until) > s.Timeout()*9/10 {
+		if check.OK(t, err); until.Before(broken.Add(s.Timeout()*9/10)) || time.Until(until) > s.Timeout()*9/10 {
 			t.Errorf("the proof lasts %v", time.Until(until))
 		}
 		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)

@@ -12,6 +12,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/conclave-go/conclave/backend"
+	"github.com/conclave-go/conclave/internal/check"
 	"github.com/conclave-go/conclave/internal/testcert"
 	"github.com/conclave-go/conclave/internal/testrig"
 	"github.com/conclave-go/conclave/lock"
@@ -27,7 +28,7 @@ func TestMutualTLS(t *testing.T) {
 	})
 	save := func(content []byte) string {
 		path := filepath.Join(t.TempDir(), "file.pem")
-		must(t, os.WriteFile(path, content, 0o600))
+		check.OK(t, os.WriteFile(path, content, 0o600))
 		return path
 	}
 	otherCert := testcert.New(t).CertPEM
@@ -86,21 +87,20 @@ func TestPasswords(t *testing.T) {
 // enableAuth lets the user app reach only the namespace /app.
 func enableAuth(t *testing.T, addr string) {
 	ctx, admin := bounded(t), nativeClient(t, clientv3.Config{Endpoints: []string{addr}})
-	check := func(_ any, err error) { must(t, err) }
 	for user, password := range map[string]string{"root": rand.Text(), "app": "p@ss"} {
-		check(admin.UserAdd(ctx, user, password))
-		check(admin.RoleAdd(ctx, user))
-		check(admin.UserGrantRole(ctx, user, user))
+		check.Must(admin.UserAdd(ctx, user, password))(t)
+		check.Must(admin.RoleAdd(ctx, user))(t)
+		check.Must(admin.UserGrantRole(ctx, user, user))(t)
 	}
-	check(admin.RoleGrantPermission(ctx, "app", "/app/", clientv3.GetPrefixRangeEnd("/app/"), clientv3.PermissionType(clientv3.PermReadWrite)))
-	check(admin.AuthEnable(ctx))
+	check.Must(admin.RoleGrantPermission(ctx, "app", "/app/", clientv3.GetPrefixRangeEnd("/app/"), clientv3.PermissionType(clientv3.PermReadWrite)))(t)
+	check.Must(admin.AuthEnable(ctx))(t)
 }
 
 func checkWaitOutlastsToken(t *testing.T, url string) {
 	ctx, holder, waiter := bounded(t), connect(t, url), connect(t, url)
 	s := open(t, parse(t, url))
 	hold, err := lock.NewMutex(holder, "/lock").Lock(ctx)
-	must(t, err)
+	check.OK(t, err)
 	granted := queueFor(t, waiter, "/lock")
 
 	// Asking whether a simple token has expired would keep it alive. etcd
@@ -108,15 +108,15 @@ func checkWaitOutlastsToken(t *testing.T, url string) {
 	<-time.After(tokenLife + 1500*time.Millisecond)
 
 	_, err = s.Prove(ctx)
-	must(t, err)
+	check.OK(t, err)
 	awaitValue := follow(t, waiter, "/later") // on a stream whose token has expired
 	awaitValue("")
 	put(t, holder, "/later", "heard")
 	awaitValue("heard")
-	must(t, hold.Unlock(ctx))
-	must(t, await(t, granted, "the waiter's turn"))
+	check.OK(t, hold.Unlock(ctx))
+	check.OK(t, check.Receive(t, granted))
 	_, err = s.List(ctx, "/", &backend.Watch{Context: ctx, Notify: func(bool) {}})
-	if must(t, err); len(s.states) > 0 {
+	if check.OK(t, err); len(s.states) > 0 {
 		t.Errorf("the session became %s over a token", <-s.states)
 	}
 }

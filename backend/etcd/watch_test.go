@@ -8,6 +8,7 @@ import (
 
 	"github.com/conclave-go/conclave/backend"
 	"github.com/conclave-go/conclave/backend/etcd"
+	"github.com/conclave-go/conclave/internal/check"
 	"github.com/conclave-go/conclave/internal/testrig/backends"
 )
 
@@ -31,8 +32,8 @@ func TestChangeBetweenReadAndWatchIsHeard(t *testing.T) {
 			{"/dir/node", false, backend.Delete("/dir/node")},
 		} {
 			watch, fired := newWatch(t.Context())
-			must(t, etcd.WatchLate(bounded(t), reader.Session, step.path, step.list, watch, func() { writer.commit(t, step.change) }))
-			deleted := await(t, fired, fmt.Sprint(step.change.Kind, step.change.Path))
+			check.OK(t, etcd.WatchLate(bounded(t), reader.Session, step.path, step.list, watch, func() { writer.commit(t, step.change) }))
+			deleted := check.Receive(t, fired)
 			if want := !step.list && step.change.Kind == backend.OpDelete; deleted != want {
 				t.Errorf("%s %s: deleted is %t", step.change.Kind, step.change.Path, deleted)
 			}
@@ -45,20 +46,20 @@ func TestWatchesIgnoreWhatLeavesTheirReadTrue(t *testing.T) {
 		ctx, s := bounded(t), open(t, parse(t, b.URL()+"?session=60s"))
 		s.commit(t, create("/dir/child"), create("/dir/sub/a"))
 		node, nodeFired := newWatch(ctx)
-		must(t, etcd.WatchLate(ctx, s.Session, "/dir/sub/a", false, node, func() { s.commit(t, create("/dir/sub/b")) }))
+		check.OK(t, etcd.WatchLate(ctx, s.Session, "/dir/sub/a", false, node, func() { s.commit(t, create("/dir/sub/b")) }))
 		dir, dirFired := newWatch(ctx)
 		_, err := s.List(ctx, "/dir", dir)
-		must(t, err)
+		check.OK(t, err)
 		root, rootFired := newWatch(ctx)
 		_, err = s.List(ctx, "/", root)
-		must(t, err)
+		check.OK(t, err)
 
 		open(t, b.Config(t)).commit(t, backend.Set("/dir/child", nil), create("/dir/child/below"), create("/dir/sub/c"))
 		last, lastFired := newWatch(ctx)
 		_, err = s.List(ctx, "/dir/sub", last)
-		must(t, err)
+		check.OK(t, err)
 		s.commit(t, create("/dir/sub/last"))
-		await(t, lastFired, "a later watch")
+		check.Receive(t, lastFired)
 		if len(nodeFired)+len(dirFired)+len(rootFired) > 0 {
 			t.Errorf("false alarms: node %d, directory %d, root %d", len(nodeFired), len(dirFired), len(rootFired))
 		}
@@ -73,7 +74,7 @@ func TestEndedWatchesAreFreed(t *testing.T) {
 		for i := range 200 {
 			watch, _ := newWatch(watching)
 			_, err := s.List(ctx, fmt.Sprint("/", i), watch)
-			must(t, err)
+			check.OK(t, err)
 			// This one ends with its read, which finds nothing to watch.
 			_, _ = s.Get(ctx, "/missing", &backend.Watch{Context: ctx, Notify: func(bool) {}})
 		}

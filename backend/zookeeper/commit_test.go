@@ -22,7 +22,7 @@ func TestVersionsRoundTripPastTheSignBit(t *testing.T) {
 	for _, wire := range []int32{0, 1, math.MaxInt32, math.MinInt32, -2} {
 		var m multi
 		check.OK(t, m.add(0, backend.Check("/node").If(fromWireVersion(wire)), "/node", nil))
-		equal(t, "the request", fmt.Sprint(m.requests[0]), fmt.Sprintf("&{/node %d}", wire))
+		check.Equal(t, fmt.Sprint(m.requests[0]), fmt.Sprintf("&{/node %d}", wire))
 	}
 }
 
@@ -35,7 +35,7 @@ func TestVersionMinusOneIsNoWildcard(t *testing.T) {
 		check.Is(t, c.try(set), backend.ErrConflict)
 		check.Is(t, c.try(remove), backend.ErrConflict)
 		check.Is(t, c.try(backend.Check("/set").If(wrapped)), backend.ErrInvalid)
-		equal(t, "the data", string(c.node("/set").Data), "old")
+		check.Equal(t, string(c.node("/set").Data), "old")
 
 		// No test can set a node 2^32 times, so version 0 stands in for -1: the
 		// version that ends each commit is raised by one on its way.
@@ -46,9 +46,9 @@ func TestVersionMinusOneIsNoWildcard(t *testing.T) {
 				binary.BigEndian.PutUint32(version, binary.BigEndian.Uint32(version)+1)
 				return frame
 			})
-			equal(t, "the number of results", len(c.do(op)), 1)
+			check.Equal(t, len(c.do(op)), 1)
 		}
-		equal(t, "the data", string(c.node("/set").Data), "new")
+		check.Equal(t, string(c.node("/set").Data), "new")
 		c.wantMissing("/deleted")
 	})
 }
@@ -59,8 +59,8 @@ func TestSequenceNumbersOrderEntriesUntilTheyRunOut(t *testing.T) {
 	names := slices.Concat(ordered, unordered)
 	slices.Reverse(names)
 	for i, entry := range inOrder(names) {
-		equal(t, "the name", entry.Name, slices.Concat(unordered, ordered)[i])
-		equal(t, "whether "+entry.Name+" has an order", entry.Order != 0, i >= len(unordered))
+		check.Equal(t, entry.Name, slices.Concat(unordered, ordered)[i])
+		check.Equal(t, entry.Order != 0, i >= len(unordered))
 	}
 }
 
@@ -71,8 +71,8 @@ func TestLockFailsClearlyWhenSequenceNumbersRunOut(t *testing.T) {
 		r.editRequest.set(func(frame []byte) []byte { return bytes.ReplaceAll(frame, []byte(last), []byte(first)) })
 		client := check.Must(recipes.Connect(r.ctx, "zk://"+r.cfg.Hosts[0], recipes.WithDialer(r.dial)))(t)
 		defer client.Close()
-		wantText(t, check.Err(lock.NewMutex(client, "/old").Lock(r.ctx)), "sequence numbers")
-		equal(t, "the number left in line", len(check.Must(lock.Contenders(r.ctx, client, "/old"))(t)), 0)
+		check.Says(t, check.Err(lock.NewMutex(client, "/old").Lock(r.ctx)), "sequence numbers")
+		check.Equal(t, len(check.Must(lock.Contenders(r.ctx, client, "/old"))(t)), 0)
 	})
 }
 
@@ -83,7 +83,7 @@ func TestCreatedGrowsWhenASequenceRestarts(t *testing.T) {
 		before := c.node(path)
 		c.do(backend.Delete(path))
 		time.Sleep(2 * pruneDelay)
-		equal(t, "the path in a new directory", c.do(entry)[0].Path, path)
+		check.Equal(t, c.do(entry)[0].Path, path)
 		if after := c.node(path); after.Created <= before.Created {
 			t.Errorf("Created went from %d to %d", before.Created, after.Created)
 		}
@@ -98,7 +98,7 @@ func TestDirectoriesAreContainersInALastingNamespace(t *testing.T) {
 		maker.do(ephemeral("/made/node"))
 		check.OK(t, r.server().ExpireSession(r.ctx, maker.ID())) // so that the server must do the pruning
 		time.Sleep(5 * time.Second)
-		equal(t, "the namespace's children", check.Must(other.Stat(r.ctx, "/"))(t).NumChildren, 0)
+		check.Equal(t, check.Must(other.Stat(r.ctx, "/"))(t).NumChildren, 0)
 	})
 }
 
@@ -112,7 +112,7 @@ func TestPruningSparesWhatOthersMadeOrWrote(t *testing.T) {
 		other.do(backend.Delete("/remade"), backend.Set("/written", []byte("data")))
 		other.do(create("/remade"))
 		check.OK(t, c.Close())
-		equal(t, "what is left", fmt.Sprint(check.Must(other.List(r.ctx, "/", nil))(t)), "[{remade 0} {written 0}]")
+		check.Equal(t, fmt.Sprint(check.Must(other.List(r.ctx, "/", nil))(t)), "[{remade 0} {written 0}]")
 	})
 }
 
@@ -165,7 +165,7 @@ func TestTTLNodesSayWhatTheServerLacks(t *testing.T) {
 	onOneServer(t, func(t *testing.T, r *rig) {
 		_, err := r.open().CreateZnode(r.ctx, "/brief", nil, backend.ZnodeOptions{TTL: time.Second})
 		check.Is(t, err, errors.ErrUnsupported)
-		wantText(t, err, "extendedTypesEnabled")
+		check.Says(t, err, "extendedTypesEnabled")
 	})
 }
 
@@ -178,6 +178,6 @@ func TestCommitOnceSurvivesAnAppliedWriteThatIsReportedRefused(t *testing.T) {
 		const sessionMoved = -118
 		r.editReply.once("/items/once-", withCode(sessionMoved))
 		check.OK(t, client.CommitOnce(r.ctx, recipes.Create("/items/once-", nil, recipes.PersistentSequential)))
-		equal(t, "the number of items", len(check.Must(other.List(r.ctx, "/items", nil))(t)), 2)
+		check.Equal(t, len(check.Must(other.List(r.ctx, "/items", nil))(t)), 2)
 	})
 }

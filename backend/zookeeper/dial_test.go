@@ -37,7 +37,7 @@ func TestOpenGivesUpOnWhatIsNotZooKeeper(t *testing.T) {
 			within(t, timeout/3, "Open", func() {
 				_, err := r.tryOpen(r.cfg)
 				check.Is(t, err, backend.ErrUnavailable)
-				wantText(t, err, text)
+				check.Says(t, err, text)
 			})
 		}
 	})
@@ -65,7 +65,7 @@ func TestNamesAreResolvedAtEachDial(t *testing.T) {
 		r.cfg.Hosts, r.cfg.Dial = []string{"gone.invalid", "ensemble.invalid"}, dialAnyAddress(lookup, r.dial)
 		_, err := r.tryOpen(r.cfg)
 		check.Is(t, err, backend.ErrUnavailable)
-		wantText(t, err, "no such host")
+		check.Says(t, err, "no such host")
 
 		records.Store("ensemble.invalid", []string{"nobody", "member1", "no-one"})
 		var clients []*client

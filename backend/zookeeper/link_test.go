@@ -39,7 +39,7 @@ func TestLongListingArrivesOrIsRefusedWithoutADisconnection(t *testing.T) {
 		for chunk := range slices.Chunk(ops, backend.MaxCommitOps) {
 			c.do(chunk...)
 		}
-		equal(t, "the number listed", len(check.Must(c.List(r.ctx, "/dir", nil))(t)), children)
+		check.Equal(t, len(check.Must(c.List(r.ctx, "/dir", nil))(t)), children)
 
 		frugal := check.Must(newService(r.ctx, r.cfg))(t).(*service)
 		frugal.maxReply = 1 << 20

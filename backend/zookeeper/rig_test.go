@@ -124,7 +124,7 @@ func (c *client) watch(path string) <-chan bool {
 func (c *client) wantStates(want ...backend.State) {
 	c.t.Helper()
 	for _, state := range want {
-		equal(c.t, "the next state", check.Receive(c.t, c.states), state)
+		check.Equal(c.t, check.Receive(c.t, c.states), state)
 	}
 }
 
@@ -132,21 +132,7 @@ func (c *client) wantStates(want ...backend.State) {
 func (c *client) wantUndisturbed() {
 	c.t.Helper()
 	synctest.Wait()
-	equal(c.t, "the number of changes of state", len(c.states), 0)
-}
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Fatalf("%s is %v, want %v", what, got, want)
-	}
-}
-
-func wantText(t *testing.T, err error, text string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), text) {
-		t.Fatalf("got error %v, want one that says %q", err, text)
-	}
+	check.Equal(c.t, len(c.states), 0)
 }
 
 func within(t *testing.T, limit time.Duration, what string, do func()) {

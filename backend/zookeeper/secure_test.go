@@ -22,7 +22,7 @@ func TestCredentialsPrecedeEveryRequest(t *testing.T) {
 		c.do(create("/dir/node"))
 		want := fmt.Sprintf("[digest:%s:cdrwa]", zk.DigestACL(zk.PermAll, "ann", "pass:word")[0].ID)
 		for _, path := range []string{"/", "/dir", "/dir/node"} {
-			equal(t, "the ACL of "+path, fmt.Sprint(check.Must(c.ACL(r.ctx, path))(t)), want)
+			check.Equal(t, fmt.Sprint(check.Must(c.ACL(r.ctx, path))(t)), want)
 		}
 		check.Is(t, check.Err(stranger.Get(r.ctx, "/dir/node", nil)), backend.ErrPermission)
 
@@ -35,7 +35,7 @@ func TestCredentialsPrecedeEveryRequest(t *testing.T) {
 		r.cfg.Password = "wrong"
 		check.Is(t, r.open().try(create("/dir/other")), backend.ErrPermission)
 		r.cfg.User, r.cfg.Path = "", "/another"
-		wantText(t, r.open().try(create("/node")), "give credentials")
+		check.Says(t, r.open().try(create("/node")), "give credentials")
 	})
 }
 
@@ -86,7 +86,7 @@ func TestMutualTLS(t *testing.T) {
 			r.cfg.TLS = bad.config
 			_, err := r.tryOpen(r.cfg)
 			check.Is(t, err, bad.want)
-			wantText(t, err, bad.text)
+			check.Says(t, err, bad.text)
 		}
 	})
 }

@@ -21,8 +21,8 @@ import (
 func TestTimeoutIsTheOneGranted(t *testing.T) {
 	inBubble(t, 1, func(cfg *server.Config) { cfg.MaxSessionTimeout = timeout / 2 }, func(t *testing.T, r *rig) {
 		c := r.open()
-		equal(t, "the timeout", c.Timeout(), timeout/2)
-		equal(t, "the proof", time.Until(check.Must(c.Prove(r.ctx))(t)), timeout/2-firstWatchDelay)
+		check.Equal(t, c.Timeout(), timeout/2)
+		check.Equal(t, time.Until(check.Must(c.Prove(r.ctx))(t)), timeout/2-firstWatchDelay)
 	})
 }
 
@@ -70,8 +70,8 @@ func TestExpiredSessionNeverBecomesAnother(t *testing.T) {
 			check.Is(t, check.Receive(t, commit).Err, backend.ErrUnknownOutcome)
 		}
 		time.Sleep(timeout / 2)
-		equal(t, "the number of sessions", len(r.server().Sessions()), 0)
-		equal(t, "the number of nodes", len(check.Must(r.bystander().List(r.ctx, "/dir", nil))(t)), 1)
+		check.Equal(t, len(r.server().Sessions()), 0)
+		check.Equal(t, len(check.Must(r.bystander().List(r.ctx, "/dir", nil))(t)), 1)
 	})
 }
 
@@ -94,7 +94,7 @@ func TestExpiryIsReportedAfterAFloodOfEvents(t *testing.T) {
 			c.do(create(path))
 			fired := c.watch(path)
 			c.do(backend.Delete(path))
-			equal(t, "whether it was deleted", check.Receive(t, fired), true)
+			check.Equal(t, check.Receive(t, fired), true) // whether it was deleted
 		}
 		check.OK(t, r.server().ExpireSession(r.ctx, c.ID()))
 		within(t, time.Second, "learning of expiry", func() { c.wantStates(backend.Suspended, backend.Expired) })
@@ -129,13 +129,13 @@ func TestAbandonedCallsAreBoundedAndSettledBySync(t *testing.T) {
 			_, err := c.Commit(ctx, []backend.Op{create("/dir/" + strconv.Itoa(i))})
 			cancel()
 			check.Is(t, err, context.DeadlineExceeded)
-			equal(t, "whether it may have been sent", errors.Is(err, backend.ErrUnknownOutcome), i < maxInFlight)
+			check.Equal(t, errors.Is(err, backend.ErrUnknownOutcome), i < maxInFlight)
 		}
 		r.network.Heal()
 		check.OK(t, c.Sync(r.ctx))
-		equal(t, "the number of nodes", len(check.Must(c.List(r.ctx, "/dir", nil))(t)), 1+maxInFlight)
+		check.Equal(t, len(check.Must(c.List(r.ctx, "/dir", nil))(t)), 1+maxInFlight)
 		synctest.Wait()
-		equal(t, "what is left of the calls", len(c.slots)+len(c.abandoned), 0)
+		check.Equal(t, len(c.slots)+len(c.abandoned), 0)
 	})
 }
 
@@ -150,7 +150,7 @@ func TestLogsGoOnlyToTheGivenLogger(t *testing.T) {
 		r.network.Partition()
 		c.wantStates(backend.Suspended, backend.Expired)
 	})
-	equal(t, "the global log", global.String(), "")
+	check.Equal(t, global.String(), "")
 	if text := given.String(); !strings.Contains(text, "go-zookeeper: ") || strings.Contains(text, "hunter2") {
 		t.Errorf("want go-zookeeper's messages and no password; got:\n%s", text)
 	}

@@ -39,11 +39,11 @@ func TestAbandonedWatchesShareOneOfGoZooKeepers(t *testing.T) {
 		}
 		synctest.Wait()
 		fired := c.watch("/dir/node")
-		equal(t, "the number of watches asked for", len(asked), 2)
+		check.Equal(t, len(asked), 2)
 		c.do(backend.Delete("/dir/node"))
 		check.Receive(t, fired)
 		synctest.Wait()
-		equal(t, "the number of watches kept", len(c.watches.shared), 0)
+		check.Equal(t, len(c.watches.shared), 0)
 	})
 }
 
@@ -54,7 +54,7 @@ func TestMissingNodeLeavesNoWatchUnlessAsked(t *testing.T) {
 		before := len(r.server().Watches())
 		_, err := c.Get(r.ctx, "/gone", &backend.Watch{Context: r.ctx, Notify: func(bool) {}})
 		check.Is(t, err, backend.ErrNotFound)
-		equal(t, "the number of watches added", len(r.server().Watches())-before+len(c.watches.shared), 0)
+		check.Equal(t, len(r.server().Watches())-before+len(c.watches.shared), 0)
 	})
 }
 
@@ -70,7 +70,7 @@ func TestCreationWatchOutlastsANodeThatCameAndWentUnseen(t *testing.T) {
 		r.network.Heal()
 		c.wantStates(backend.Suspended, backend.Connected)
 		other.do(create("/node"))
-		equal(t, "whether it was deleted", check.Receive(t, fired), false)
+		check.Equal(t, check.Receive(t, fired), false) // whether it was deleted
 	})
 }
 
@@ -123,7 +123,7 @@ func TestOrdinaryReconnectionsWakeNoOne(t *testing.T) {
 			synctest.Wait()
 		}
 		for _, watch := range fired {
-			equal(t, "the number of alarms", len(watch), 0)
+			check.Equal(t, len(watch), 0)
 		}
 	})
 }

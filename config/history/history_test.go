@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"reflect"
 	"strconv"
 	"strings"
 	"testing"
@@ -45,13 +44,6 @@ func onEverything(t *testing.T, test func(t *testing.T, b *backends.Backend, dat
 	backends.Run(t, func(t *testing.T, b *backends.Backend) {
 		onEachDatabase(t, func(t *testing.T, database string) { test(t, backends.New(t, b.Name), database) })
 	})
-}
-
-func equal[T any](t *testing.T, got, want T) {
-	t.Helper()
-	if !reflect.DeepEqual(got, want) {
-		t.Fatalf("got %+v, want %+v", got, want)
-	}
 }
 
 func yaml(text string) config.Document {
@@ -111,8 +103,8 @@ func TestSaveDiffAndRollBack(t *testing.T) {
 		}))
 		note := history.Note{Author: "o'brien", Message: `"); DROP TABLE x; -- $1 ?`}
 		first := check.Must(r.Set(ctx, path, yaml("a"), 0, note))(t)
-		equal(t, check.Must(r.Latest(ctx))(t), []history.Revision{first})
-		equal(t, []any{first.Number, first.State, first.Note}, []any{int64(1), history.Published, note})
+		check.Equal(t, check.Must(r.Latest(ctx))(t), []history.Revision{first})
+		check.Equal(t, []any{first.Number, first.State, first.Note}, []any{int64(1), history.Published, note})
 
 		base := r.live(path).Version
 		check.Is(t, check.Err(r.Set(ctx, path, yaml("["), base, note)), recipes.ErrInvalid)
@@ -122,19 +114,19 @@ func TestSaveDiffAndRollBack(t *testing.T) {
 		check.Is(t, check.Err(r.Set(ctx, "/a.json", yaml("b"), 0, note)), recipes.ErrInvalid)
 		check.Is(t, check.Err(r.Set(ctx, "/a\x00", yaml("b"), 0, note)), recipes.ErrInvalid)
 		check.Is(t, check.Err(r.Rollback(ctx, path, 9, base, note)), recipes.ErrNotFound)
-		equal(t, r.story(), "published a, live a")
+		check.Equal(t, r.story(), "published a, live a")
 
 		check.Must(r.client.Put(ctx, path, []byte("by hand")))(t)
 		r.set(path, config.Document{Data: []byte("c\n")})
-		equal(t, check.Must(r.Diff(ctx, path, 1, 3))(t), "--- before (yaml)\n+++ after (yaml)\n@@ -1 +1 @@\n-a\n\\ No newline at end of file\n+c\n")
+		check.Equal(t, check.Must(r.Diff(ctx, path, 1, 3))(t), "--- before (yaml)\n+++ after (yaml)\n@@ -1 +1 @@\n-a\n\\ No newline at end of file\n+c\n")
 		check.Must(r.Delete(ctx, path, r.live(path).Version, note))(t)
-		equal(t, r.live(path).Exists(), false)
+		check.Equal(t, r.live(path).Exists(), false)
 		back := check.Must(r.Rollback(ctx, path, 2, 0, history.Note{}))(t)
-		equal(t, back.Message, "Roll back to revision 2")
-		equal(t, r.story(), "published a, observed by hand, published c\n, published , published by hand, live by hand")
-		equal(t, r.live(path).Format, config.YAML)
+		check.Equal(t, back.Message, "Roll back to revision 2")
+		check.Equal(t, r.story(), "published a, observed by hand, published c\n, published , published by hand, live by hand")
+		check.Equal(t, r.live(path).Format, config.YAML)
 		older := check.Must(r.Revisions(ctx, path, 5))(t)
-		equal(t, []any{len(older), older[0].Deleted}, []any{4, true})
+		check.Equal(t, []any{len(older), older[0].Deleted}, []any{4, true})
 	})
 }
 
@@ -154,7 +146,7 @@ func TestACrashBetweenTheStepsIsFinishedOnRestart(t *testing.T) {
 				ctx, crashed := t.Context(), open(t, b.Connect(t).Client, database)
 				crashed.set(path, yaml("a"))
 				check.OK(t, crashed.SaveOnly(ctx, path, yaml("b"), crashed.live(path).Version))
-				equal(t, crashed.story(), "published a, pending b, live a")
+				check.Equal(t, crashed.story(), "published a, pending b, live a")
 				for _, text := range tc.meanwhile {
 					if text == "" {
 						check.OK(t, crashed.client.DeleteAll(ctx, "/app"))
@@ -184,7 +176,7 @@ func TestAnOutageBetweenTheStepsIsWaitedOut(t *testing.T) {
 		giveUp()
 		outcome := check.Receive(t, setting)
 		check.Is(t, outcome.Err, history.ErrPending, context.Canceled)
-		equal(t, outcome.Value.Number, 1)
+		check.Equal(t, outcome.Value.Number, 1)
 		check.Is(t, onlooker.Finish(t.Context()), recipes.ErrPermission)
 		check.Is(t, check.Err(onlooker.Refill(t.Context())), recipes.ErrPermission)
 		check.Is(t, check.Err(onlooker.Delete(t.Context(), path, 0, history.Note{})), recipes.ErrPermission)
@@ -201,7 +193,7 @@ func TestNothingIsPublishedUnlessItIsSaved(t *testing.T) {
 			return r.Exec(t.Context(), "DROP TABLE conclave_config_revisions")
 		}))
 		check.Is(t, check.Err(r.Set(t.Context(), path, yaml("a"), 0, history.Note{})), recipes.ErrUnknownOutcome)
-		equal(t, r.live(path).Exists(), false)
+		check.Equal(t, r.live(path).Exists(), false)
 	})
 }
 
@@ -213,7 +205,7 @@ func TestARefusedRevisionBlocksNoOther(t *testing.T) {
 	check.Is(t, check.Err(r.Set(ctx, path, yaml("b"), r.live(path).Version, history.Note{})), recipes.ErrPermission)
 	check.OK(t, r.client.Znodes().SetACL(ctx, path, check.Must(backend.ParseACL("world:anyone:rw"))(t)))
 	r.set(path, yaml("c"))
-	equal(t, r.story(), "published a, abandoned b, published c, live c")
+	check.Equal(t, r.story(), "published a, abandoned b, published c, live c")
 }
 
 func TestStoresShareADatabase(t *testing.T) {
@@ -245,7 +237,7 @@ func TestStoresShareADatabase(t *testing.T) {
 		for count := range 9 {
 			want += fmt.Sprintf("published %d, ", count+1)
 		}
-		equal(t, open(t, b.Connect(t).Client, database).story(), want+"live 9")
+		check.Equal(t, open(t, b.Connect(t).Client, database).story(), want+"live 9")
 	})
 }
 
@@ -269,12 +261,12 @@ func TestAWipedServiceIsRefilled(t *testing.T) {
 		client.Server.Wipe()
 		r = open(t, client.Server.Connect().Client, database)
 		check.Must(config.Set(ctx, r.client, "/rewritten", yaml("newer")))(t)
-		equal(t, check.Must(r.Refill(ctx))(t), []string{"/app", path, "/empty", "/key"})
+		check.Equal(t, check.Must(r.Refill(ctx))(t), []string{"/app", path, "/empty", "/key"})
 		docs["/rewritten"], docs["/deleted"] = yaml("newer"), config.Document{}
 		for path, doc := range docs {
-			equal(t, []any{r.live(path).Format, string(r.live(path).Data)}, []any{doc.Format, string(doc.Data)})
+			check.Equal(t, []any{r.live(path).Format, string(r.live(path).Data)}, []any{doc.Format, string(doc.Data)})
 		}
-		equal(t, len(check.Must(r.Refill(ctx))(t)), 0)
+		check.Equal(t, len(check.Must(r.Refill(ctx))(t)), 0)
 	})
 }
 
@@ -285,7 +277,7 @@ func TestSchemaVersions(t *testing.T) {
 	check.OK(t, os.WriteFile(file, check.Must(os.ReadFile("testdata/v1.db"))(t), 0o600))
 	r := open(t, client, file)
 	r.awaitStory("observed rate: 1, published rate: 2, published rate: 3, live rate: 3")
-	equal(t, check.Must(r.Revisions(t.Context(), path, 3))(t)[0].Note, history.Note{Author: "ops", Message: "Raise the rate"})
+	check.Equal(t, check.Must(r.Revisions(t.Context(), path, 3))(t)[0].Note, history.Note{Author: "ops", Message: "Raise the rate"})
 
 	onEachDatabase(t, func(t *testing.T, database string) {
 		check.OK(t, open(t, client, database).Exec(t.Context(), "UPDATE conclave_config_schema SET version = 2"))
@@ -305,5 +297,5 @@ func TestWhatIsNoDatabaseIsRefusedAndLeftAlone(t *testing.T) {
 			t.Errorf("%q gave %v", name, err)
 		}
 	}
-	equal(t, string(check.Must(os.ReadFile(file))(t)), notes)
+	check.Equal(t, string(check.Must(os.ReadFile(file))(t)), notes)
 }

@@ -1,9 +1,11 @@
-// Package check holds the few assertions that tests of the client share.
+// Package check holds the few assertions that tests share.
 package check
 
 import (
 	"context"
 	"errors"
+	"reflect"
+	"strings"
 	"testing"
 	"time"
 )
@@ -30,6 +32,14 @@ func Must[T any](value T, err error) func(testing.TB) T {
 	}
 }
 
+// Equal fails the test unless got and want are deeply equal. Errors take [Is].
+func Equal[T any](t testing.TB, got, want T) {
+	t.Helper()
+	if !reflect.DeepEqual(got, want) {
+		t.Fatalf("got %+v, want %+v", got, want)
+	}
+}
+
 // Is fails the test unless err is every one of the causes.
 func Is(t testing.TB, err error, causes ...error) {
 	t.Helper()
@@ -37,6 +47,14 @@ func Is(t testing.TB, err error, causes ...error) {
 		if !errors.Is(err, cause) {
 			t.Fatalf("got error %v, want %v", err, cause)
 		}
+	}
+}
+
+// Says fails the test unless err's message contains text.
+func Says(t testing.TB, err error, text string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), text) {
+		t.Fatalf("got error %v, want one that says %q", err, text)
 	}
 }
 

@@ -38,15 +38,15 @@ func TestTheSurveyFindsEachRecipe(t *testing.T) {
 		for _, recipe := range found.Recipes {
 			lines = append(lines, fmt.Sprint(recipe.Kind, " ", recipe.Path, " ", recipe.Holding, "/", recipe.Count, recipe.Error))
 		}
-		equal(t, lines, []string{"election /leaders/scheduler 1/2", "lock /orders/3456890 1/3", "lock /printers 2/3",
+		check.Equal(t, lines, []string{"election /leaders/scheduler 1/2", "lock /orders/3456890 1/3", "lock /printers 2/3",
 			"lock /printers/nested 1/1", "queue /queues/emails 0/0", "service /services/orders 0/2"})
-		equal(t, found.Partial, false)
-		equal(t, []string{found.Recipes[0].Contenders[0].ID, found.Recipes[1].Contenders[2].ID}, []string{"scheduler-a", "refunds-1:871"})
-		equal(t, *found.Recipes[4].Stats, queue.Stats{Ready: 40, Claimed: 4, Dead: 3, Consumers: 1})
-		equal(t, []any{found.Recipes[5].Unreadable, found.Recipes[5].Instances[1].Draining}, []any{1, true})
+		check.Equal(t, found.Partial, false)
+		check.Equal(t, []string{found.Recipes[0].Contenders[0].ID, found.Recipes[1].Contenders[2].ID}, []string{"scheduler-a", "refunds-1:871"})
+		check.Equal(t, *found.Recipes[4].Stats, queue.Stats{Ready: 40, Claimed: 4, Dead: 3, Consumers: 1})
+		check.Equal(t, []any{found.Recipes[5].Unreadable, found.Recipes[5].Instances[1].Draining}, []any{1, true})
 
 		peeked := ask[node](r, "node", place{"/queues/emails"}).Recipe
-		equal(t, []any{len(peeked.Next), len(peeked.Dead), peeked.Dead[0].LastError}, []any{maxPeeked, 3, "mailbox is full"})
+		check.Equal(t, []any{len(peeked.Next), len(peeked.Dead), peeked.Dead[0].LastError}, []any{maxPeeked, 3, "mailbox is full"})
 		check.OK(t, r.other.Close())
 		check.Eventually(t, "only the queue is left", func() bool { return len(ask[survey](r, "survey", place{"/"}).Recipes) == 1 })
 	})
@@ -59,8 +59,8 @@ func TestEditingNodes(t *testing.T) {
 		r.expect(http.StatusBadRequest, "node/create", creation{Path: "a//b"})
 		r.expect(http.StatusRequestEntityTooLarge, "node/create", creation{Path: "/big", Value: text(strings.Repeat("x", backend.MaxValueSize+1))})
 		seen := ask[node](r, "node", place{"/a/b"})
-		equal(t, seen.Value.Bytes(), []byte("\xff\x00"))
-		equal(t, []bool{strings.Contains(seen.Stat, "dataLength = 2"), seen.ACL != nil}, []bool{true, b.Name != backends.Etcd})
+		check.Equal(t, seen.Value.Bytes(), []byte("\xff\x00"))
+		check.Equal(t, []bool{strings.Contains(seen.Stat, "dataLength = 2"), seen.ACL != nil}, []bool{true, b.Name != backends.Etcd})
 
 		// A node made anew has ZooKeeper's version 0 again, and is still someone else's.
 		check.OK(t, r.other.Delete(t.Context(), "/a/b"))
@@ -68,12 +68,12 @@ func TestEditingNodes(t *testing.T) {
 		r.expect(http.StatusConflict, "node/set", edit{"/a/b", seen.Version, text("mine")})
 		r.expect(http.StatusConflict, "node/delete", deletion{Path: "/a/b", Version: seen.Version})
 		r.expect(http.StatusOK, "node/set", edit{"/a/b", ask[node](r, "node", place{"/a/b"}).Version, text("mine")})
-		equal(t, r.data("/a/b"), "mine")
+		check.Equal(t, r.data("/a/b"), "mine")
 
 		r.expect(http.StatusBadRequest, "node/delete", deletion{Path: "/", Recursive: true})
-		equal(t, r.data("/a/b"), "mine")
+		check.Equal(t, r.data("/a/b"), "mine")
 		r.expect(http.StatusOK, "node/delete", deletion{Path: "/a", Recursive: true})
-		equal(t, ask[node](r, "node", place{"/a/b"}).Version, 0)
+		check.Equal(t, ask[node](r, "node", place{"/a/b"}).Version, 0)
 	})
 }
 
@@ -83,26 +83,26 @@ func TestTheTreeIsLivePagedAndSearchable(t *testing.T) {
 		r.put("/big/item-000120/deep", "a Needle")
 		show := func(w window) branch { return ask[[]branch](r, "tree", []window{w})[0] }
 		last := show(window{Path: "/big", Reveal: "item-000120"})
-		equal(t, []any{last.Total, last.Offset, len(last.Children), last.Children[20]}, []any{150, 100, pageSize, child{Name: "item-000120", Children: 1}})
-		equal(t, show(window{Path: "/big", Filter: "ITEM-00001", Offset: 9999}).Matching, 10)
+		check.Equal(t, []any{last.Total, last.Offset, len(last.Children), last.Children[20]}, []any{150, 100, pageSize, child{Name: "item-000120", Children: 1}})
+		check.Equal(t, show(window{Path: "/big", Filter: "ITEM-00001", Offset: 9999}).Matching, 10)
 
 		r.put("/big/new", "")
 		check.Eventually(t, "the new child shows", func() bool { return show(window{Path: "/big"}).Total == 151 })
 
 		search := func(q query) []string { return ask[matches](r, "search", q).Paths }
-		equal(t, search(query{Text: "0120", Under: "/"}), []string{"/big/item-000120"})
-		equal(t, search(query{Text: "20/DE", Under: "/"}), []string{"/big/item-000120/deep"})
-		equal(t, search(query{Text: "needle", Under: "/"}), []string{})
-		equal(t, search(query{Text: "needle", Under: "/big", InData: true}), []string{"/big/item-000120/deep"})
+		check.Equal(t, search(query{Text: "0120", Under: "/"}), []string{"/big/item-000120"})
+		check.Equal(t, search(query{Text: "20/DE", Under: "/"}), []string{"/big/item-000120/deep"})
+		check.Equal(t, search(query{Text: "needle", Under: "/"}), []string{})
+		check.Equal(t, search(query{Text: "needle", Under: "/big", InData: true}), []string{"/big/item-000120/deep"})
 		many := ask[matches](r, "search", query{Text: "item", Under: "/"})
-		equal(t, []any{len(many.Paths), many.Partial}, []any{maxMatches, true})
+		check.Equal(t, []any{len(many.Paths), many.Partial}, []any{maxMatches, true})
 
 		if b.Name != backends.Etcd {
 			r.put("/secret/key", "x")
 			r.expect(http.StatusOK, "node/acl", access{"/secret", "world:anyone:a"})
-			equal(t, show(window{Path: "/"}).Children[1], child{Name: "secret", Closed: true})
-			equal(t, strings.Contains(ask[node](r, "node", place{"/secret"}).Refused, "permission denied"), true)
-			equal(t, search(query{Text: "deep", Under: "/"}), []string{"/big/item-000120/deep"})
+			check.Equal(t, show(window{Path: "/"}).Children[1], child{Name: "secret", Closed: true})
+			check.Equal(t, strings.Contains(ask[node](r, "node", place{"/secret"}).Refused, "permission denied"), true)
+			check.Equal(t, search(query{Text: "deep", Under: "/"}), []string{"/big/item-000120/deep"})
 		}
 	})
 }
@@ -117,7 +117,7 @@ func TestAHugeDirectoryHidesNothingFromAWalk(t *testing.T) {
 		visited = append(visited, path)
 		return tree[path], nil
 	})
-	equal(t, []any{partial, err, len(visited) <= 100, slices.Contains(visited, "/small/a/b")}, []any{true, nil, true, true})
+	check.Equal(t, []any{partial, err, len(visited) <= 100, slices.Contains(visited, "/small/a/b")}, []any{true, nil, true, true})
 }
 
 func TestConfigurationIsSavedPublishedAndRefilled(t *testing.T) {
@@ -127,24 +127,24 @@ func TestConfigurationIsSavedPublishedAndRefilled(t *testing.T) {
 		change := func(data string) draft {
 			return draft{Path: path, Value: text(data), Format: config.TOML, Version: read().Version}
 		}
-		equal(t, ask[problem](r, "config/check", change("a = 1\nb = ")).Line, 2)
+		check.Equal(t, ask[problem](r, "config/check", change("a = 1\nb = ")).Line, 2)
 		r.expect(http.StatusBadRequest, "config/set", change("b = "))
 		stale := change("a = 0\n")
 		r.expect(http.StatusOK, "config/set", change("a = 1\n"))
 		r.expect(http.StatusConflict, "config/set", stale)
 		r.expect(http.StatusOK, "config/set", change("a = 2\n"))
-		equal(t, strings.HasSuffix(ask[revisionText](r, "config/revision", draft{Path: path, Number: 2}).Diff, "-a = 1\n+a = 2\n"), true)
+		check.Equal(t, strings.HasSuffix(ask[revisionText](r, "config/revision", draft{Path: path, Number: 2}).Diff, "-a = 1\n+a = 2\n"), true)
 		r.expect(http.StatusOK, "config/rollback", draft{Path: path, Number: 1, Version: read().Version})
-		equal(t, []any{r.data(path), read().Live}, []any{"a = 1\n", int64(3)})
+		check.Equal(t, []any{r.data(path), read().Live}, []any{"a = 1\n", int64(3)})
 
 		missing := func() bool { return ask[[]revision](r, "config/list", nothing{})[0].Missing }
-		equal(t, missing(), false)
+		check.Equal(t, missing(), false)
 		check.OK(t, r.other.DeleteAll(t.Context(), "/app"))
 		check.Eventually(t, "the document is missed", missing)
-		equal(t, ask[int](r, "config/refill", nothing{}), 1)
-		equal(t, []any{r.data(path), read().Format}, []any{"a = 1\n", config.TOML})
+		check.Equal(t, ask[int](r, "config/refill", nothing{}), 1)
+		check.Equal(t, []any{r.data(path), read().Format}, []any{"a = 1\n", config.TOML})
 		r.expect(http.StatusOK, "config/delete", draft{Path: path, Version: read().Version})
-		equal(t, []any{r.data(path), missing()}, []any{"(none)", false})
+		check.Equal(t, []any{r.data(path), missing()}, []any{"(none)", false})
 	})
 }
 
@@ -163,14 +163,14 @@ func TestARestartedMemberMakesNoSpike(t *testing.T) {
 	for second, counts := range [][2]int64{{100, 5000}, {120, 5040}, {140, 3}} {
 		h = h.next(status.Report{Time: time.Unix(int64(2*second), 0), Members: []status.Member{{Requests: &counts[0]}, {Requests: &counts[1]}}})
 	}
-	equal(t, h.Rates, []rate{{time.Unix(2, 0), 30}, {time.Unix(4, 0), 10}})
+	check.Equal(t, h.Rates, []rate{{time.Unix(2, 0), 30}, {time.Unix(4, 0), 10}})
 }
 
 func TestListingsOutliveNoSession(t *testing.T) {
 	t.Parallel()
 	b := backends.New(t, backends.Embedded)
 	r := start(t, Options{URL: b.URL()})
-	equal(t, ask[[]branch](r, "tree", []window{{Path: "/"}})[0].Total, 0)
+	check.Equal(t, ask[[]branch](r, "tree", []window{{Path: "/"}})[0].Total, 0)
 	b.ExpireSession(t, &backends.Client{Client: r.client})
 	check.Must(r.other.Create(t.Context(), "/after", nil, recipes.Persistent))(t)
 	check.Eventually(t, "the node shows", func() bool {

@@ -55,14 +55,14 @@ func TestRequestsFromElsewhereAreRefused(t *testing.T) {
 			t.Errorf("%q got %d and %d", headers, write, read)
 		}
 	}
-	equal(t, r.data("/forged"), "(none)")
+	check.Equal(t, r.data("/forged"), "(none)")
 
 	for _, headers := range [][]string{{"Host", "localhost:9000"}, {"Host", "[::1]:9000"}, {"Sec-Fetch-Site", "cross-site", "Sec-Fetch-Dest", "document"}} {
 		status, _ := r.send(http.MethodGet, "", nil, headers...)
-		equal(t, status, http.StatusOK)
+		check.Equal(t, status, http.StatusOK)
 	}
 	status, _ := r.send(http.MethodGet, "api/node/create", creation{Path: "/forged"})
-	equal(t, status, http.StatusMethodNotAllowed)
+	check.Equal(t, status, http.StatusMethodNotAllowed)
 	r.expect(http.StatusBadRequest, "node", strings.Repeat("x", maxBody))
 }
 
@@ -72,17 +72,17 @@ func TestTheTokenIsRequired(t *testing.T) {
 	r := start(t, Options{URL: strings.Replace(b.URL(), "://", "://me:hunter2@", 1), Token: token, Hosts: []string{"Console.example"}})
 	for credentials, want := range map[string]int{"": 401, "Bearer ": 401, "Bearer " + token + "0": 401, "Bearer " + token: 200} {
 		status, body := r.send(http.MethodPost, "api/session", nothing{}, "Authorization", credentials, "Host", "console.example:443")
-		equal(t, []any{status, strings.Contains(string(body), b.Addr), strings.Contains(string(body), "hunter2")}, []any{want, want == 200, false})
+		check.Equal(t, []any{status, strings.Contains(string(body), b.Addr), strings.Contains(string(body), "hunter2")}, []any{want, want == 200, false})
 	}
 	status, _ := r.send(http.MethodPost, "api/session", nothing{}, "Authorization", "Bearer "+token, "Host", "other.example")
-	equal(t, status, http.StatusForbidden)
+	check.Equal(t, status, http.StatusForbidden)
 }
 
 func TestReadOnlyRefusesEveryChange(t *testing.T) {
 	t.Parallel()
 	r := start(t, Options{ReadOnly: true})
 	for _, name := range strings.Fields("node/create node/set node/delete node/acl config/set config/rollback config/delete config/refill") {
-		equal(t, string(r.expect(http.StatusForbidden, name, place{"/a"})), `{"error":"the console is read-only"}`+"\n")
+		check.Equal(t, string(r.expect(http.StatusForbidden, name, place{"/a"})), `{"error":"the console is read-only"}`+"\n")
 	}
 	r.expect(http.StatusOK, "node", place{"/a"})
 }
@@ -96,7 +96,7 @@ func TestHTTPS(t *testing.T) {
 	client := http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: certificate.Pool}}}
 	response := check.Must(client.Get(start(t, options).URL()))(t)
 	defer response.Body.Close()
-	equal(t, []any{response.StatusCode, response.TLS != nil}, []any{http.StatusOK, true})
+	check.Equal(t, []any{response.StatusCode, response.TLS != nil}, []any{http.StatusOK, true})
 }
 
 func TestEachServiceHasItsOwnDefaultHistory(t *testing.T) {
@@ -109,5 +109,5 @@ func TestEachServiceHasItsOwnDefaultHistory(t *testing.T) {
 		return c.History()
 	}
 	a, b := backends.New(t, backends.Embedded).URL(), backends.New(t, backends.Embedded).URL()
-	equal(t, []bool{fileOf(a) == fileOf(a+"?session=5s"), fileOf(a) == fileOf(b)}, []bool{true, false})
+	check.Equal(t, []bool{fileOf(a) == fileOf(a+"?session=5s"), fileOf(a) == fileOf(b)}, []bool{true, false})
 }

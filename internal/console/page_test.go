@@ -50,11 +50,11 @@ func TestPageCreatesEditsAndDeletes(t *testing.T) {
 	p.put("/app/flag", "theirs")
 	p.sees("#conflict .removed", "theirs")
 	p.sees("#conflict .added", "mine")
-	equal(t, p.eval("document.querySelector('#save').disabled"), "true")
+	check.Equal(t, p.eval("document.querySelector('#save').disabled"), "true")
 	p.click("#mine")
 	p.click("#save")
 	p.lacks("#save")
-	equal(t, p.data("/app/flag"), "mine\r\ntoo")
+	check.Equal(t, p.data("/app/flag"), "mine\r\ntoo")
 
 	p.write("#text", "again")
 	p.put("/app/flag", "\xff\x00")
@@ -64,7 +64,7 @@ func TestPageCreatesEditsAndDeletes(t *testing.T) {
 	p.click(`#tree [data-path="/app"] a`)
 	p.sees("h1 a:last-child", "app")
 	p.click("#delete")
-	equal(t, p.eval("document.querySelector('#confirm').disabled"), "true")
+	check.Equal(t, p.eval("document.querySelector('#confirm').disabled"), "true")
 	p.write("#name", "app"+kb.Enter)
 	p.sees("#tree", "No nodes yet")
 }
@@ -79,14 +79,14 @@ func TestPageEditsConfiguration(t *testing.T) {
 	p.write("#text", "rate: 2\rrate: 3")
 	p.sees("#verdict", "line 2")
 	p.sees(".sheet .fault", "rate: 3")
-	equal(t, p.eval("document.querySelector('#publish').disabled"), "true")
+	check.Equal(t, p.eval("document.querySelector('#publish').disabled"), "true")
 
 	p.write("#text", "rate: 2")
 	p.sees("#changes .added", "rate: 2")
 	p.write("#message", "Double it")
 	p.click("#publish")
 	p.sees("#history", "Double it", "Written outside")
-	equal(t, p.data(path), "rate: 2")
+	check.Equal(t, p.data(path), "rate: 2")
 
 	p.click(`[data-number="1"] button`)
 	p.click("#rollback")
@@ -101,7 +101,7 @@ func TestPageEditsConfiguration(t *testing.T) {
 	p.click("#refill")
 	p.click("#confirm")
 	p.lacks("#refill")
-	equal(t, p.data(path), "rate: 1")
+	check.Equal(t, p.data(path), "rate: 1")
 }
 
 func TestPageShowsMarkupAsText(t *testing.T) {
@@ -114,7 +114,7 @@ func TestPageShowsMarkupAsText(t *testing.T) {
 	p.mutex("/lock", markup)
 	p.queue("/queue", 1, 0, 1, markup, markup)
 	p.register(discovery.Instance{Service: markup, Address: "192.0.2.1:1", Metadata: map[string]string{markup: markup}})
-	noMarkup := func() { equal(t, p.eval("document.querySelectorAll('img').length"), "1") } // the logo
+	noMarkup := func() { check.Equal(t, p.eval("document.querySelectorAll('img').length"), "1") } // the logo
 
 	p.sees("#tree", markup, `evil\u202egnp.exe`, "__proto__")
 	p.sees("#locks", markup)
@@ -151,7 +151,7 @@ func TestPageWithAHundredThousandChildren(t *testing.T) {
 	p.write("#search", "/huge/item-054321"+kb.Enter)
 	p.sees("#tree .selected", "item-054321")
 	p.sees(".pager", "54,301–54,350")
-	equal(t, p.eval("document.querySelectorAll('*').length < 1000"), "true")
+	check.Equal(t, p.eval("document.querySelectorAll('*').length < 1000"), "true")
 }
 
 func TestPageAsksForTheTokenAndIsReadOnly(t *testing.T) {
@@ -164,7 +164,7 @@ func TestPageAsksForTheTokenAndIsReadOnly(t *testing.T) {
 	p.click(`[data-path="/a"] a`)
 	p.holds("data")
 	p.sees(".top", "read-only")
-	equal(t, p.eval("document.querySelectorAll('#new, #create, #delete, #edit-acl, textarea:read-write').length"), "0")
+	check.Equal(t, p.eval("document.querySelectorAll('#new, #create, #delete, #edit-acl, textarea:read-write').length"), "0")
 
 	check.OK(t, p.Close())
 	p.sees("main", "The console does not answer")

@@ -12,7 +12,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -177,11 +176,4 @@ func (r rig) shop() {
 	r.register(
 		discovery.Instance{Service: "orders", ID: "orders-1", Address: "192.0.2.11:8080", Metadata: map[string]string{"zone": "a"}},
 		discovery.Instance{Service: "orders", ID: "orders-2", Address: "192.0.2.12:8080", Draining: true})
-}
-
-func equal[T any](t *testing.T, got, want T) {
-	t.Helper()
-	if !reflect.DeepEqual(got, want) {
-		t.Fatalf("got %+v, want %+v", got, want)
-	}
 }

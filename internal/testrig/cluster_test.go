@@ -9,14 +9,9 @@ import (
 	"strings"
 	"testing"
 	"time"
-)
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+	"github.com/conclave-go/conclave/internal/check"
+)
 
 func TestFaultsMoveTheLeader(t *testing.T) {
 	for _, service := range []*Service{ZooKeeper, Etcd} {
@@ -35,10 +30,10 @@ func TestFaultsMoveTheLeader(t *testing.T) {
 				ctx, cancel := context.WithTimeout(t.Context(), startTimeout)
 				defer cancel()
 				old, err := cluster.Leader(ctx)
-				must(t, err)
+				check.OK(t, err)
 				t.Log(fault.name, old)
-				must(t, fault.do(old, ctx))
-				must(t, poll(ctx, func() error {
+				check.OK(t, fault.do(old, ctx))
+				check.OK(t, poll(ctx, func() error {
 					leader, err := cluster.Leader(ctx)
 					if leader == old {
 						return errors.New("the leader has not changed")
@@ -48,8 +43,8 @@ func TestFaultsMoveTheLeader(t *testing.T) {
 				if fault.name == "cut" && !answers(t, old.Addr(), time.Minute) {
 					t.Error("clients cannot reach a member that is cut only from its peers")
 				}
-				must(t, fault.undo(old, ctx))
-				must(t, cluster.WaitReady(ctx))
+				check.OK(t, fault.undo(old, ctx))
+				check.OK(t, cluster.WaitReady(ctx))
 			}
 			checkCutFromClients(t, cluster.Members[0])
 			checkPortsAreOnLoopback(t, cluster.Members[0])
@@ -70,7 +65,7 @@ func checkCutFromClients(t *testing.T, m *Member) {
 
 func checkPortsAreOnLoopback(t *testing.T, m *Member) {
 	info, err := m.container.Inspect(t.Context())
-	must(t, err)
+	check.OK(t, err)
 	for port, bindings := range info.NetworkSettings.Ports {
 		for _, binding := range bindings {
 			if !binding.HostIP.IsLoopback() {
@@ -83,11 +78,11 @@ func checkPortsAreOnLoopback(t *testing.T, m *Member) {
 // answers sends what ZooKeeper takes for a command and etcd for an HTTP request.
 func answers(t *testing.T, addr string, patience time.Duration) bool {
 	conn, err := net.Dial("tcp", addr)
-	must(t, err)
+	check.OK(t, err)
 	defer conn.Close()
-	must(t, conn.SetDeadline(time.Now().Add(patience)))
+	check.OK(t, conn.SetDeadline(time.Now().Add(patience)))
 	_, err = io.WriteString(conn, "ruok / HTTP/1.0\r\n\r\n")
-	must(t, err)
+	check.OK(t, err)
 	_, err = conn.Read(make([]byte, 1))
 	return !errors.Is(err, os.ErrDeadlineExceeded)
 }

@@ -64,9 +64,9 @@ func TestKeyStores(t *testing.T) {
 			}
 			check.OK(t, err)
 			config := got.Server.TLS
-			same(t, config.Certificates[0].Certificate, [][]byte{leaf.Raw, roots[0].Raw})
-			same(t, private.Equal(config.Certificates[0].PrivateKey), true)
-			same(t, config.ClientAuth, tls.RequireAndVerifyClientCert)
+			check.Equal(t, config.Certificates[0].Certificate, [][]byte{leaf.Raw, roots[0].Raw})
+			check.Equal(t, private.Equal(config.Certificates[0].PrivateKey), true)
+			check.Equal(t, config.ClientAuth, tls.RequireAndVerifyClientCert)
 			check.Must(roots[0].Verify(x509.VerifyOptions{Roots: config.ClientCAs}))(t)
 		})
 	}
@@ -77,11 +77,11 @@ func TestPeersWithoutHostnameVerificationStillNeedTheAuthority(t *testing.T) {
 	own := testcert.New(t)
 	const config = "dataDir=data\nsslQuorum=true\nssl.quorum.keyStore.location=keys\nssl.quorum.trustStore.location=trust\n"
 	stores := files{"keys": string(own.KeyPEM) + string(own.CertPEM), "trust": string(own.CertPEM)}
-	same(t, check.Must(loadIn(t, config, stores))(t).Server.PeerTLS.InsecureSkipVerify, false)
+	check.Equal(t, check.Must(loadIn(t, config, stores))(t).Server.PeerTLS.InsecureSkipVerify, false)
 
 	verify := check.Must(loadIn(t, config+"ssl.quorum.hostnameVerification=false", stores))(t).Server.PeerTLS.VerifyConnection
 	for shown, trusted := range map[*x509.Certificate]bool{own.Chain[0].Leaf: true, testcert.New(t).Chain[0].Leaf: false} {
-		same(t, verify(tls.ConnectionState{PeerCertificates: []*x509.Certificate{shown}}) == nil, trusted)
+		check.Equal(t, verify(tls.ConnectionState{PeerCertificates: []*x509.Certificate{shown}}) == nil, trusted)
 	}
 	_, err := loadIn(t, config+"conclave.peerSecret=sixteen bytes or more", stores)
 	refused(t, err, "sslQuorum: members prove")
@@ -99,6 +99,6 @@ func TestProtocolsAreNeverWiderThanListed(t *testing.T) {
 	} {
 		t.Chdir(t.TempDir())
 		got := check.Must(loadIn(t, securePort+config, files{"keys": string(own.KeyPEM) + string(own.CertPEM), "trust": string(own.CertPEM)}))(t).Server.TLS
-		same(t, append([]uint16{got.MinVersion, got.MaxVersion}, got.CipherSuites...), want)
+		check.Equal(t, append([]uint16{got.MinVersion, got.MaxVersion}, got.CipherSuites...), want)
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"math"
 	"os"
 	"path/filepath"
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -30,13 +29,6 @@ func loadIn(t *testing.T, config string, others files, overrides ...string) (*Se
 }
 
 func abs(t *testing.T, path string) string { return check.Must(filepath.Abs(path))(t) }
-
-func same[T any](t *testing.T, got, want T) {
-	t.Helper()
-	if !reflect.DeepEqual(got, want) {
-		t.Errorf("got  %+v\nwant %+v", got, want)
-	}
-}
 
 const (
 	superDigest = "super:xQJmxLMiHGwaqBvst5y6rkB6HQs="
@@ -124,8 +116,8 @@ func TestEveryKeyHoweverTheFileIsSaved(t *testing.T) {
 			got := check.Must(loadIn(t, save(everyKey), files{
 				"data/myid": save("2\n"), "jaas.conf": save(jaas), "secret": save("sixteen bytes or more\n"),
 			}))(t)
-			same(t, len(got.Warnings), 2) // of the relative dataDir, and of forceSync
-			same(t, *got, Settings{
+			check.Equal(t, len(got.Warnings), 2) // of the relative dataDir, and of forceSync
+			check.Equal(t, *got, Settings{
 				Server: server.Config{
 					DataDir: abs(t, "data"), NoSync: true, SnapshotBytes: 2 << 20, KeepSnapshots: 7, ClientAddress: "[::1]:2181",
 					TickTime: time.Second, MinSessionTimeout: 1500 * time.Millisecond, MaxSessionTimeout: 90 * time.Second,
@@ -154,12 +146,12 @@ func TestDefaults(t *testing.T) {
 	t.Chdir(t.TempDir())
 	dir := abs(t, "data")
 	got := check.Must(loadIn(t, "dataDir="+dir+"\nclientPort=2181\nminSessionTimeout=-1\ndataLogDir=\n", files{"data/myid": "not read"}))(t)
-	same(t, got.Server, server.Config{DataDir: dir, ClientAddress: ":2181", TickTime: 3 * time.Second, KeepSnapshots: 3})
-	same(t, slices.Concat(got.HTTPAddresses, got.Words, got.Warnings), nil)
+	check.Equal(t, got.Server, server.Config{DataDir: dir, ClientAddress: ":2181", TickTime: 3 * time.Second, KeepSnapshots: 3})
+	check.Equal(t, slices.Concat(got.HTTPAddresses, got.Words, got.Warnings), nil)
 
 	local := check.Must(Local())(t)
-	same(t, local.Server, server.Config{DataDir: abs(t, "conclave-data"), ClientAddress: "127.0.0.1:2181", TickTime: 2 * time.Second, KeepSnapshots: 3})
-	same(t, slices.Concat(local.HTTPAddresses, local.Warnings), nil)
+	check.Equal(t, local.Server, server.Config{DataDir: abs(t, "conclave-data"), ClientAddress: "127.0.0.1:2181", TickTime: 2 * time.Second, KeepSnapshots: 3})
+	check.Equal(t, slices.Concat(local.HTTPAddresses, local.Warnings), nil)
 }
 
 func TestKeysThatDependOnOthers(t *testing.T) {
@@ -189,7 +181,7 @@ func TestKeysThatDependOnOthers(t *testing.T) {
 		t.Run(c.config, func(t *testing.T) {
 			t.Chdir(t.TempDir())
 			got := check.Must(loadIn(t, "dataDir=data\n"+c.config, files{"data/myid": "1", "dynamic": threeLines + "version=100000000"}))(t)
-			same(t, c.field(got), c.want)
+			check.Equal(t, c.field(got), c.want)
 		})
 	}
 }
@@ -197,8 +189,8 @@ func TestKeysThatDependOnOthers(t *testing.T) {
 func TestOverridesBeatTheFile(t *testing.T) {
 	t.Chdir(t.TempDir())
 	got := check.Must(loadIn(t, "dataDir=data\ntickTime=1\n"+threeLines, nil, "zookeeper.tickTime=5", "conclave.myid=3"))(t)
-	same(t, got.Server.TickTime, 5*time.Millisecond)
-	same(t, got.Server.ID, 3)
+	check.Equal(t, got.Server.TickTime, 5*time.Millisecond)
+	check.Equal(t, got.Server.ID, 3)
 }
 
 func TestWarnings(t *testing.T) {
@@ -313,7 +305,7 @@ func refused(t *testing.T, err error, want string) {
 func TestEveryMistakeIsReportedOnce(t *testing.T) {
 	t.Chdir(t.TempDir())
 	_, err := loadIn(t, "tickTime=x # soon\nclientPort=y", nil)
-	same(t, len(strings.Split(err.Error(), "\n")), 3)
+	check.Equal(t, len(strings.Split(err.Error(), "\n")), 3)
 }
 
 func TestJAAS(t *testing.T) {
@@ -327,7 +319,7 @@ func TestJAAS(t *testing.T) {
 				user_bare=word-1
 				user_a.b@c = "// ; } \" \\ \q é";
 		};`}))(t)
-	same(t, got.Server.SASLUsers, map[string]string{"bare": "word-1", "a.b@c": `// ; } " \ q é`})
+	check.Equal(t, got.Server.SASLUsers, map[string]string{"bare": "word-1", "a.b@c": `// ; } " \ q é`})
 }
 
 func TestFrameLimitsAreTheServers(t *testing.T) {
