@@ -7,7 +7,6 @@ import (
 	"io"
 	"log"
 	"math/rand/v2"
-	"net"
 	"reflect"
 	"slices"
 	"strings"
@@ -19,6 +18,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/conclave-go/conclave/internal/check"
+	"github.com/conclave-go/conclave/internal/fourletter"
 	"github.com/conclave-go/conclave/internal/testrig"
 )
 
@@ -257,8 +257,5 @@ func (r *round) compareDigests(addrs []string) error {
 }
 
 func (r *round) hash(addr string) string {
-	conn := check.Must(net.Dial("tcp", addr))(r.t)
-	defer conn.Close()
-	check.Must(io.WriteString(conn, "hash"))(r.t)
-	return string(check.Must(io.ReadAll(conn))(r.t))
+	return check.Must(fourletter.Server{Address: addr}.Ask(r.t.Context(), "hash"))(r.t)
 }

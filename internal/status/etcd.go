@@ -18,6 +18,9 @@ import (
 	"github.com/conclave-go/conclave/backend"
 )
 
+// maxMetrics bounds what is read from a member. Real pages are under 200 kB.
+const maxMetrics = 4 << 20
+
 // An etcdProbe uses the Status call, and the metrics on the client port. It
 // keeps its client between readings, since logging in is costly.
 type etcdProbe struct {
@@ -107,7 +110,7 @@ func (p *etcdProbe) addMetrics(ctx context.Context, m *Member) {
 	}
 	defer response.Body.Close()
 	parser := expfmt.NewTextParser(model.UTF8Validation)
-	families, err := parser.TextToMetricFamilies(io.LimitReader(response.Body, maxAnswer))
+	families, err := parser.TextToMetricFamilies(io.LimitReader(response.Body, maxMetrics))
 	if err != nil {
 		return
 	}

@@ -85,8 +85,6 @@ type probe interface {
 	close()
 }
 
-type dialFunc = func(ctx context.Context, network, address string) (net.Conn, error)
-
 // A Monitor reads one service, as often as it is asked. It is safe for concurrent use.
 type Monitor struct {
 	scheme    string

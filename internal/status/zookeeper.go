@@ -2,39 +2,26 @@ package status
 
 import (
 	"context"
-	"crypto/tls"
 	"fmt"
-	"io"
-	"net"
 	"strconv"
 	"strings"
 
 	"github.com/conclave-go/conclave/backend"
+	"github.com/conclave-go/conclave/internal/fourletter"
 )
-
-// maxAnswer bounds what is read from a member. Real answers are under 200 kB.
-const maxAnswer = 4 << 20
 
 // A zooKeeperProbe uses the four-letter words: srvr, which servers allow by
 // default, and mntr where that is allowed too.
-type zooKeeperProbe struct {
-	address string
-	dial    dialFunc
-	tls     *tls.Config
-}
+type zooKeeperProbe struct{ fourletter.Server }
 
 func newZooKeeperProbe(cfg backend.Config, address string) probe {
-	p := &zooKeeperProbe{address: address, dial: cfg.Dial, tls: cfg.TLS.Clone()}
-	if p.tls != nil {
-		p.tls.ServerName, _, _ = net.SplitHostPort(address)
-	}
-	return p
+	return &zooKeeperProbe{fourletter.Server{Address: address, Dial: cfg.Dial, TLS: cfg.TLS}}
 }
 
 func (p *zooKeeperProbe) close() {}
 
 func (p *zooKeeperProbe) read(ctx context.Context, m *Member) error {
-	srvr, err := p.ask(ctx, "srvr")
+	srvr, err := p.Ask(ctx, "srvr")
 	if err != nil {
 		return err
 	}
@@ -42,29 +29,8 @@ func (p *zooKeeperProbe) read(ctx context.Context, m *Member) error {
 		m.Role = Electing
 		return nil
 	}
-	mntr, _ := p.ask(ctx, "mntr") // only adds figures
+	mntr, _ := p.Ask(ctx, "mntr") // only adds figures
 	return m.parseWords(srvr, mntr)
-}
-
-func (p *zooKeeperProbe) ask(ctx context.Context, word string) (string, error) {
-	raw, err := p.dial(ctx, "tcp", p.address)
-	if err != nil {
-		return "", err
-	}
-	defer raw.Close()
-	defer context.AfterFunc(ctx, func() { _ = raw.Close() })()
-	conn := raw
-	if p.tls != nil {
-		conn = tls.Client(raw, p.tls)
-	}
-	if _, err := io.WriteString(conn, word); err != nil {
-		return "", err
-	}
-	answer, err := io.ReadAll(io.LimitReader(conn, maxAnswer))
-	if len(answer) > 0 && ctx.Err() == nil {
-		err = nil // servers hang up as they please
-	}
-	return string(answer), err
 }
 
 func (m *Member) parseWords(srvrText, mntrText string) error {

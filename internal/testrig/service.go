@@ -5,13 +5,14 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"slices"
 	"strings"
 
 	"github.com/moby/moby/api/types/network"
+
+	"github.com/conclave-go/conclave/internal/fourletter"
 )
 
 // A Service is a kind of server. The rig supplies the command and the whole
@@ -101,24 +102,15 @@ func zooKeeperProgram(index int, hosts []string, options Options) program {
 }
 
 func probeZooKeeper(ctx context.Context, addr string) (leads bool, err error) {
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+	reply, err := fourletter.Server{Address: addr}.Ask(ctx, "srvr")
 	if err != nil {
 		return false, err
 	}
-	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	if _, err := io.WriteString(conn, "srvr"); err != nil {
-		return false, err
-	}
-	reply, err := io.ReadAll(conn)
-	if err != nil {
-		return false, err
-	}
-	_, mode, serving := bytes.Cut(reply, []byte("Mode: "))
+	_, mode, serving := strings.Cut(reply, "Mode: ")
 	if !serving {
 		return false, fmt.Errorf("srvr answered %q", reply)
 	}
-	return bytes.HasPrefix(mode, []byte("leader")) || bytes.HasPrefix(mode, []byte("standalone")), nil
+	return strings.HasPrefix(mode, "leader") || strings.HasPrefix(mode, "standalone"), nil
 }
 
 func etcdProgram(index int, hosts []string, options Options) program {

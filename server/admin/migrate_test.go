@@ -1,7 +1,7 @@
 package admin_test
 
 import (
-	"bytes"
+	"context"
 	"crypto/sha256"
 	"fmt"
 	"io/fs"
@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/conclave-go/conclave/internal/check"
+	"github.com/conclave-go/conclave/internal/fourletter"
 	"github.com/conclave-go/conclave/internal/testenv"
 	"github.com/conclave-go/conclave/server"
 	"github.com/conclave-go/conclave/server/admin"
@@ -54,16 +55,10 @@ DigestAuthenticationProvider.superDigest=%s
 	// ZooKeeper leaves a handshake that comes too early unanswered.
 	address = free.Addr().String()
 	check.Eventually(t, "ZooKeeper serves", func() bool {
-		conn, err := net.Dial("tcp", address)
-		if err != nil {
-			return false
-		}
-		defer conn.Close()
-		_ = conn.SetDeadline(time.Now().Add(time.Second))
-		_, _ = conn.Write([]byte("srvr"))
-		var reply bytes.Buffer
-		_, _ = reply.ReadFrom(conn)
-		return strings.Contains(reply.String(), "Mode:")
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		reply, _ := fourletter.Server{Address: address}.Ask(ctx, "srvr")
+		return strings.Contains(reply, "Mode:")
 	})
 	return address, kill
 }
