@@ -7,7 +7,6 @@ import (
 	"io"
 	"net"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -43,11 +42,7 @@ func inBubble(t *testing.T, members int, adjust func(*server.Config), test func(
 		r := &rig{t: t, ctx: t.Context(), cluster: memcluster.Start(t, members, adjust)}
 		r.network = faultnet.New(r.cluster.Dial)
 		t.Cleanup(r.network.Close)
-		var hosts []string
-		for _, m := range r.cluster.Members {
-			hosts = append(hosts, m.Addr())
-		}
-		r.cfg = check.Must(backend.ParseURL("zk://" + strings.Join(hosts, ",") + "/app"))(t)
+		r.cfg = check.Must(backend.ParseURL(r.cluster.URL() + "/app"))(t)
 		r.cfg.SessionTimeout, r.cfg.Dial = timeout, r.dial
 		test(t, r)
 	})

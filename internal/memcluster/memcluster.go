@@ -7,6 +7,8 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"os"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -17,12 +19,16 @@ import (
 	"github.com/conclave-go/conclave/server"
 )
 
+// Patience bounds a step that is quick unless something is wrong.
+const Patience = time.Minute
+
 // A Cluster lasts as long as its test.
 type Cluster struct {
 	Members []*Member
+	// Network reaches the members directly, where [Member.Pause] has no effect.
+	Network memnet.Network
 
-	network memnet.Network
-	adjust  func(*server.Config)
+	adjust func(*server.Config)
 }
 
 // A Member is one server.
@@ -41,7 +47,7 @@ func Start(t testing.TB, members int, adjust func(*server.Config)) *Cluster {
 	t.Helper()
 	c := &Cluster{adjust: adjust}
 	newLink := func() *faultnet.Network {
-		link := faultnet.New(c.network.Dial)
+		link := faultnet.New(c.Network.Dial)
 		t.Cleanup(link.Close)
 		return link
 	}
@@ -55,17 +61,47 @@ func Start(t testing.TB, members int, adjust func(*server.Config)) *Cluster {
 		}
 	}
 	for _, m := range c.Members {
-		check.OK(t, m.Start(t.Context()))
 		t.Cleanup(func() { check.OK(t, m.Kill(context.Background())) })
 	}
+	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	defer cancel()
+	check.OK(t, c.StartAll(ctx))
 	if members > 1 {
 		// Members that dial each other at once replace a link just after they first serve.
 		time.Sleep(100 * time.Millisecond)
-	}
-	for _, m := range c.Members {
-		check.OK(t, m.Server().WaitReady(t.Context()))
+		check.OK(t, c.waitReady(ctx))
 	}
 	return c
+}
+
+// StartAll starts the members that are stopped, and waits until all serve.
+func (c *Cluster) StartAll(ctx context.Context) error {
+	for _, m := range c.Members {
+		if m.Server() == nil {
+			if err := m.Start(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	return c.waitReady(ctx)
+}
+
+func (c *Cluster) waitReady(ctx context.Context) error {
+	for _, m := range c.Members {
+		if err := m.Server().WaitReady(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// URL names every member.
+func (c *Cluster) URL() string {
+	hosts := make([]string, len(c.Members))
+	for i, m := range c.Members {
+		hosts[i] = m.Addr()
+	}
+	return "zk://" + strings.Join(hosts, ",")
 }
 
 // Dial connects a client to the member that has the address.
@@ -75,7 +111,7 @@ func (c *Cluster) Dial(ctx context.Context, network, address string) (net.Conn, 
 			return m.clients.Dial(ctx, network, address)
 		}
 	}
-	return c.network.Dial(ctx, network, address)
+	return c.Network.Dial(ctx, network, address)
 }
 
 // Leader waits until exactly one member says that it leads, and returns it.
@@ -110,11 +146,11 @@ func (m *Member) Server() *server.Server { return m.server.Load() }
 func (m *Member) Start(ctx context.Context) (err error) {
 	c := m.cluster
 	cfg := server.Config{DataDir: m.dir, NoSync: true, TickTime: 500 * time.Millisecond, MaxSessionTimeout: time.Hour, MaxConnectionsPerIP: -1}
-	if cfg.Listener, err = c.network.Listen(m.Addr()); err != nil {
+	if cfg.Listener, err = c.Network.Listen(m.Addr()); err != nil {
 		return err
 	}
 	if len(c.Members) > 1 {
-		if cfg.PeerListener, err = c.network.Listen(m.peerAddr()); err != nil {
+		if cfg.PeerListener, err = c.Network.Listen(m.peerAddr()); err != nil {
 			return err
 		}
 		cfg.ID = m.id
@@ -133,17 +169,27 @@ func (m *Member) Start(ctx context.Context) (err error) {
 	return err
 }
 
+// Stop shuts the member down in good order, if it runs.
+func (m *Member) Stop() error {
+	if s := m.server.Swap(nil); s != nil {
+		return s.Close()
+	}
+	return nil
+}
+
 // Kill stops the member with no handover, as a crash would.
 func (m *Member) Kill(context.Context) error {
-	s := m.server.Swap(nil)
-	if s == nil {
+	if m.Server() == nil {
 		return nil
 	}
 	m.eachPeerLink((*faultnet.Network).Partition)
 	defer m.eachPeerLink((*faultnet.Network).Heal)
 	m.eachPeerLink((*faultnet.Network).Disconnect)
-	return s.Close()
+	return m.Stop()
 }
+
+// Wipe removes the data of a member that is stopped.
+func (m *Member) Wipe() error { return os.RemoveAll(m.dir) }
 
 // CutFromPeers holds back all that passes between the member and the others.
 // Clients still reach it.

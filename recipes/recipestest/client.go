@@ -32,10 +32,10 @@ func NewClient(t testing.TB, options ...recipes.Option) *Client {
 // Connect returns a new client, with its own session and network.
 func (s *Server) Connect(options ...recipes.Option) *Client {
 	s.t.Helper()
-	network := faultnet.New(s.network.Dial)
+	network := faultnet.New(s.cluster.Network.Dial)
 	s.t.Cleanup(network.Close)
 	options = append([]recipes.Option{recipes.WithDialer(network.Dial), recipes.WithConnectTimeout(patience)}, options...)
-	client, err := recipes.Connect(context.Background(), s.url(), options...)
+	client, err := recipes.Connect(context.Background(), s.cluster.URL(), options...)
 	s.must(err)
 	s.t.Cleanup(func() {
 		network.Heal()
@@ -94,7 +94,7 @@ func (c *Client) ExpireSession() {
 	defer cancel()
 	session, err := (*core.Client)(c.Client).Session(ctx)
 	s.must(err)
-	s.must(s.running(s.leader()).ExpireSession(ctx, session.ID()))
+	s.must(s.leader().Server().ExpireSession(ctx, session.ID()))
 	if !c.network.Partitioned() {
 		<-session.Context().Done()
 	}
