@@ -29,35 +29,72 @@ linters:
     usetesting:
       os-mkdir-temp: false
     depguard:
+      # The layers of docs/architecture.md. Each rule lists all that its files may import from this module.
       rules:
-        server-stands-alone:
-          files: ["**/server/**", "!$test"]
-          deny:
-            - {pkg: github.com/conclave-go/conclave/backend, desc: the server imports no client code}
-            - {pkg: github.com/conclave-go/conclave/recipes, desc: the server imports no client code}
-            - {pkg: github.com/conclave-go/conclave/internal/core, desc: the server imports no client code}
-        drivers-know-no-recipes:
-          files: ["**/backend/**", "!$test"]
-          deny:
-            - {pkg: github.com/conclave-go/conclave/recipes, desc: imports run from recipes to backend}
-            - {pkg: github.com/conclave-go/conclave/internal/core, desc: imports run from recipes to backend}
-        recipes-know-no-driver:
+        server:
+          list-mode: lax
           files:
-            - "**/lock/**"
-            - "**/election/**"
-            - "**/queue/**"
-            - "**/idgen/**"
-            - "**/config/**"
-            - "**/discovery/**"
-            - "**/recipes/**"
-            - "**/internal/core/**"
-            - "**/internal/line/**"
-            - "!**/recipestest/**"
-            - "!**/examples/**"
+            - "${base-path}/server/**"
             - "!$test"
-          deny:
-            - {pkg: github.com/conclave-go/conclave/backend/, desc: no recipe asks which backend it is on}
-            - {pkg: github.com/conclave-go/conclave/server, desc: no recipe links the server}
+          allow:
+            - github.com/conclave-go/conclave/server
+          deny: [{pkg: github.com/conclave-go/conclave, desc: the server imports no client code}]
+        backend:
+          list-mode: lax
+          files:
+            - "${base-path}/backend/**"
+            - "!${base-path}/backend/embedded/**"
+            - "!${base-path}/backend/backendtest/**"
+            - "!$test"
+          allow:
+            - github.com/conclave-go/conclave/backend$
+          deny: [{pkg: github.com/conclave-go/conclave, desc: a driver knows only the contract}]
+        embedded:
+          list-mode: lax
+          files:
+            - "${base-path}/backend/embedded/**"
+            - "!$test"
+          allow:
+            - github.com/conclave-go/conclave/backend$
+            - github.com/conclave-go/conclave/backend/zookeeper
+            - github.com/conclave-go/conclave/internal/admin$
+            - github.com/conclave-go/conclave/internal/memnet
+            - github.com/conclave-go/conclave/server$
+          deny: [{pkg: github.com/conclave-go/conclave, desc: a driver knows no recipes}]
+        backendtest:
+          list-mode: lax
+          files:
+            - "${base-path}/backend/backendtest/**"
+            - "!$test"
+          allow:
+            - github.com/conclave-go/conclave/backend$
+            - github.com/conclave-go/conclave/internal/faultnet
+          deny: [{pkg: github.com/conclave-go/conclave, desc: the suite knows only the contract}]
+        engine:
+          list-mode: lax
+          files:
+            - "${base-path}/internal/{core,line}/**"
+            - "!$test"
+          allow:
+            - github.com/conclave-go/conclave/backend$
+            - github.com/conclave-go/conclave/internal/core
+          deny: [{pkg: github.com/conclave-go/conclave, desc: the engine knows no driver and no recipe}]
+        recipes:
+          list-mode: lax
+          files:
+            - "${base-path}/{lock,election,queue,idgen,config,discovery,recipes}/**"
+            - "!${base-path}/recipes/recipestest/**"
+            - "!$test"
+          allow:
+            - github.com/conclave-go/conclave/backend$
+            - github.com/conclave-go/conclave/config
+            - github.com/conclave-go/conclave/discovery
+            - github.com/conclave-go/conclave/internal/core
+            - github.com/conclave-go/conclave/internal/line
+            - github.com/conclave-go/conclave/recipes$
+            - github.com/conclave-go/conclave/recipes/cache
+            - github.com/conclave-go/conclave/recipes/presence
+          deny: [{pkg: github.com/conclave-go/conclave, desc: a recipe links no driver and no server}]
   exclusions:
     presets: [std-error-handling]
 
