@@ -101,7 +101,7 @@ func open[T, V any](ctx context.Context, client *recipes.Client, s source, optio
 func (f *follower[T, V]) whyNot() error {
 	if l := f.value.latest.Load(); l.Err != nil {
 		return l.Err
-	} else if errors.Is(l.ended, recipes.ErrClosed) {
+	} else if l.ended != nil && !errors.Is(l.ended, errClosed) { // the client, not Open, ended it
 		return l.ended
 	}
 	return recipes.ErrUnavailable

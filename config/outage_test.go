@@ -2,6 +2,7 @@ package config_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -190,6 +191,18 @@ func TestOpenCanWaitForAGoodDocument(t *testing.T) {
 		synctest.Wait()
 		setRate(t, client, path, 1)
 		check.Equal(t, check.Await(t, opening).Get().Rate, 1)
+	})
+}
+
+func TestAnOpenThatGivesUpBlamesTheOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client := recipestest.NewClient(t)
+		client.Partition()
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		_, err := config.Open[limits](ctx, client.Client, path)
+		check.Is(t, err, context.DeadlineExceeded, recipes.ErrUnavailable)
+		check.Equal(t, errors.Is(err, recipes.ErrClosed), false)
 	})
 }
 

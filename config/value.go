@@ -2,17 +2,15 @@ package config
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"iter"
 	"sync/atomic"
 
+	"github.com/conclave-go/conclave/internal/core"
 	"github.com/conclave-go/conclave/recipes"
 )
 
-// ErrClosed means that a [Value] was closed. If its client was, the error is
-// [recipes.ErrClosed].
-var ErrClosed = errors.New("the configuration value is closed")
+var errClosed = core.Closed("the configuration value is closed")
 
 // A Snapshot is a value and how it stands, at one moment.
 type Snapshot[T any] struct {
@@ -73,7 +71,7 @@ func (v *Value[T]) Snapshot() Snapshot[T] { return v.latest.Load().Snapshot }
 
 // Watch yields the snapshot now, and again whenever any part of it has changed.
 // A slow loop skips to the latest. It ends by yielding an error: the context's,
-// [ErrClosed] or [recipes.ErrClosed].
+// or [recipes.ErrClosed] once the Value or its client is closed.
 func (v *Value[T]) Watch(ctx context.Context) iter.Seq2[Snapshot[T], error] {
 	return func(yield func(Snapshot[T], error) bool) {
 		for ctx.Err() == nil {
@@ -98,7 +96,7 @@ func (v *Value[T]) Watch(ctx context.Context) iter.Seq2[Snapshot[T], error] {
 
 // Close stops following. Get goes on returning the last good value.
 func (v *Value[T]) Close() error {
-	v.stop(ErrClosed)
+	v.stop(errClosed)
 	<-v.done
 	return nil
 }

@@ -173,7 +173,7 @@ func TestASlowSubscriberBlocksNoOneAndReachesTheLatest(t *testing.T) {
 		s, _, _ = slow()
 		check.Equal(t, []any{s.Stale, value.Get().Rate}, []any{true, 4})
 		_, err, _ := slow()
-		check.Is(t, err, config.ErrClosed)
+		check.Is(t, err, recipes.ErrClosed)
 	})
 }
 

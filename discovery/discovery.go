@@ -31,14 +31,10 @@ import (
 	"github.com/conclave-go/conclave/recipes"
 )
 
-var (
-	// ErrNoInstance means that a service has no instance to pick.
-	ErrNoInstance = errors.New("no instance is available")
-	// ErrUnreadable means that an entry is not an instance's JSON.
-	ErrUnreadable = errors.New("unreadable entry")
-	// ErrClosed means that a [Service] or [Transport] was closed.
-	ErrClosed = errors.New("it is closed and follows no service")
-)
+// ErrNoInstance means that a service has no instance to pick.
+var ErrNoInstance = errors.New("no instance is available")
+
+var errClosed = core.Closed("it is closed and follows no service")
 
 // A Registry is the services below one path. It keeps no state of its own, so
 // it is cheap to make and safe to share.
@@ -93,7 +89,8 @@ func (r *Registry) Services(ctx context.Context) ([]string, error) {
 type List struct {
 	// Instances are oldest first, and include those that are draining.
 	Instances []Instance
-	// Unreadable has a [*recipes.Error] for each entry that was left out.
+	// Unreadable has a [*recipes.Error] for each entry that was left out:
+	// [recipes.ErrFormat], or a refusal such as [recipes.ErrPermission].
 	Unreadable []error
 	// Stale means that this is only the last list known: the backend is out of
 	// reach, or it has just come back and no instance has registered again yet.
@@ -135,7 +132,7 @@ type entry struct {
 func readEntry(path string, node recipes.Node) entry {
 	instance, err := decode(path, node.Data)
 	if err != nil {
-		err = core.Named("read", path, fmt.Errorf("%w: %w", ErrUnreadable, err))
+		err = core.Named("read", path, fmt.Errorf("%w: %w", recipes.ErrFormat, err))
 	}
 	return entry{node: node, instance: instance, err: err}
 }

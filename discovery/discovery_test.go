@@ -15,7 +15,6 @@ import (
 	"github.com/conclave-go/conclave/internal/check"
 	"github.com/conclave-go/conclave/internal/testrig/backends"
 	"github.com/conclave-go/conclave/recipes"
-	"github.com/conclave-go/conclave/recipes/presence"
 	"github.com/conclave-go/conclave/recipes/recipestest"
 )
 
@@ -109,7 +108,7 @@ func TestLifeOfAnInstance(t *testing.T) {
 		}
 		check.OK(t, z.Deregister(ctx))
 		expect("a")
-		check.Is(t, z.Drain(ctx), presence.ErrRemoved)
+		check.Is(t, z.Drain(ctx), recipes.ErrClosed)
 		check.OK(t, other.Close())
 		expect("")
 		services("orders2")
@@ -139,7 +138,7 @@ func TestUnreadableEntryHidesOnlyItself(t *testing.T) {
 		if summary(list) != "a ?" || !strings.Contains(list.Unreadable[0].Error(), "/services/orders/junk") {
 			t.Fatalf("List gave %+v", list)
 		}
-		check.Is(t, list.Unreadable[0], discovery.ErrUnreadable)
+		check.Is(t, list.Unreadable[0], recipes.ErrFormat)
 		check.Must(client.Put(ctx, "/services/orders/junk", []byte(`{"name":"orders","address":"h","port":80}`)))(t)
 		reaches(t, service, "junk a")
 	})
@@ -201,7 +200,7 @@ func TestStandbyTakesOverAndSessionsExpire(t *testing.T) {
 		primaryIs("z")
 
 		check.OK(t, service.Close())
-		check.Is(t, check.Err(service.List(ctx)), discovery.ErrClosed)
+		check.Is(t, check.Err(service.List(ctx)), recipes.ErrClosed)
 		service = follow(t, caller.Client)
 		check.OK(t, caller.Close())
 		check.Is(t, check.Err(service.List(ctx)), recipes.ErrClosed)

@@ -76,5 +76,5 @@ func (r *Registration) Drain(ctx context.Context) error {
 }
 
 // Deregister removes the instance, in the background if ctx ends first. Later
-// updates fail with [presence.ErrRemoved].
+// updates fail with [recipes.ErrClosed].
 func (r *Registration) Deregister(ctx context.Context) error { return r.node.Remove(ctx) }

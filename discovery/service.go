@@ -64,7 +64,7 @@ func (s *Service) follow(ctx, clientCtx context.Context, r *Registry, service st
 			}
 		}
 	}
-	learn(knowledge{err: core.Named("service", s.dir, cmp.Or(context.Cause(clientCtx), ErrClosed))})
+	learn(knowledge{err: core.Named("service", s.dir, cmp.Or(context.Cause(clientCtx), errClosed))})
 }
 
 func (s *Service) knowledge(ctx context.Context) (*knowledge, error) {
@@ -110,7 +110,7 @@ func (s *Service) available(ctx context.Context) ([]Instance, error) {
 	return k.available, nil
 }
 
-// Close stops following. Later calls fail with [ErrClosed].
+// Close stops following. Later calls fail with [recipes.ErrClosed].
 func (s *Service) Close() error {
 	s.cancel()
 	<-s.stopped

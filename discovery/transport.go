@@ -180,7 +180,7 @@ func (t *Transport) enter(name string) (*route, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.routes == nil {
-		return nil, fmt.Errorf("transport: %w", ErrClosed)
+		return nil, fmt.Errorf("transport: %w", errClosed)
 	}
 	r := t.routes[name]
 	if r == nil {
@@ -217,7 +217,7 @@ func (t *Transport) dropIdlest() bool {
 func (t *Transport) CloseIdleConnections() { (&http.Client{Transport: t.base}).CloseIdleConnections() }
 
 // Close stops following services and closes idle connections. Requests under
-// way go on, and later ones fail with [ErrClosed].
+// way go on, and later ones fail with [recipes.ErrClosed].
 func (t *Transport) Close() error {
 	t.mu.Lock()
 	defer t.mu.Unlock()

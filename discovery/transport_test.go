@@ -298,6 +298,6 @@ func TestTransportRefusalsAndLimit(t *testing.T) {
 			t.Fatal(got)
 		}
 		check.OK(t, client.Transport.(*discovery.Transport).Close())
-		check.Is(t, check.Err(client.Get("http://orders/")), discovery.ErrClosed)
+		check.Is(t, check.Err(client.Get("http://orders/")), recipes.ErrClosed)
 	})
 }

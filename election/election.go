@@ -26,13 +26,8 @@ import (
 	"github.com/conclave-go/conclave/recipes"
 )
 
-var (
-	// ErrNoLeader means that there is no candidate.
-	ErrNoLeader = errors.New("no leader")
-	// ErrMismatch means that other candidates differ in [WithLeaderSelector],
-	// or that the path is used as a lock.
-	ErrMismatch = line.ErrMismatch
-)
+// ErrNoLeader means that there is no candidate.
+var ErrNoLeader = errors.New("no leader")
 
 // An Election is the contest at one path. It keeps no state of its own, so it
 // is cheap to make and safe to share.
@@ -45,7 +40,8 @@ type Election struct {
 type Option func(*Election)
 
 // WithLeaderSelector names candidates as Curator's LeaderSelector does, instead
-// of its LeaderLatch. The two do not see each other, so all must agree.
+// of its LeaderLatch. The two do not see each other, so all must agree, or
+// get [recipes.ErrMismatch].
 func WithLeaderSelector() Option {
 	return func(e *Election) { e.request.Label, e.request.Foe = line.Lock, line.Latch }
 }
@@ -63,7 +59,8 @@ func New(client *recipes.Client, path string, options ...Option) *Election {
 }
 
 // Campaign stands with a value, such as the candidate's address, and waits to
-// lead. The context bounds only the wait.
+// lead. The context bounds only the wait. It fails with [recipes.ErrMismatch] if
+// other candidates differ in [WithLeaderSelector], or the path is used as a lock.
 func (e *Election) Campaign(ctx context.Context, value string) (*Leadership, error) {
 	request := e.request
 	request.Data = []byte(value)

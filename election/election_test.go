@@ -78,7 +78,7 @@ func TestCandidatesMustAgreeOnCuratorsNames(t *testing.T) {
 		c := b.Connect(t).Client
 		check.Await(t, campaign(t, c, "latch"))
 		_, err := election.New(c, path, election.WithLeaderSelector()).Campaign(t.Context(), "selector")
-		check.Is(t, err, election.ErrMismatch)
+		check.Is(t, err, recipes.ErrMismatch)
 	})
 }
 

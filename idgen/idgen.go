@@ -23,6 +23,7 @@ import (
 
 	"github.com/conclave-go/conclave/backend"
 	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/recipes"
 )
 
 var (
@@ -30,11 +31,6 @@ var (
 	ErrExhausted = errors.New("out of IDs")
 	// ErrReset means that the counter is below a value that it once had.
 	ErrReset = errors.New("the counter was deleted or set back")
-	// ErrFormat means that the nodes at the path were written by a later version
-	// of this package, or by something else.
-	ErrFormat = errors.New("not in a format that this version knows")
-	// ErrMismatch means that the path's Snowflake IDs have another epoch.
-	ErrMismatch = errors.New("users of this path disagree about it")
 )
 
 func checkPath(dir string) error {
@@ -47,7 +43,7 @@ func checkPath(dir string) error {
 // parse reads a node's data, which may have been typed with a final newline.
 func parse(path string, data []byte, format string, values ...any) error {
 	if _, err := fmt.Sscanf(strings.TrimSpace(string(data))+"\n", format+"\n", values...); err != nil {
-		return fmt.Errorf("%w: %s holds %.60q", ErrFormat, path, data)
+		return fmt.Errorf("%w: %s holds %.60q", recipes.ErrFormat, path, data)
 	}
 	return nil
 }

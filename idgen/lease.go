@@ -13,6 +13,7 @@ import (
 
 	"github.com/conclave-go/conclave/backend"
 	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/recipes"
 )
 
 // Version 1 of a Snowflake's nodes, below its path:
@@ -131,7 +132,7 @@ func (s *Snowflake) agreeOnEpoch(ctx context.Context, session *core.Session) err
 		err = parse(path, node.Data, epochFormat, &epoch)
 	}
 	if err == nil && epoch != s.epoch {
-		return fmt.Errorf("%w: its epoch is %v and this one's %v", ErrMismatch, time.UnixMilli(epoch).UTC(), time.UnixMilli(s.epoch).UTC())
+		return fmt.Errorf("%w: its epoch is %v and this one's %v", recipes.ErrMismatch, time.UnixMilli(epoch).UTC(), time.UnixMilli(s.epoch).UTC())
 	}
 	return err
 }

@@ -159,7 +159,7 @@ func TestCounterEditedByHand(t *testing.T) {
 		check.Equal(t, next(t, s), 500)
 		for _, data := range []string{"", "600", "conclave counter v2 600", "conclave counter v1 6,000", "conclave counter v1 600 1"} {
 			check.Must(c.Set(ctx, path+"/next", []byte(data)))(t)
-			check.Is(t, check.Err(s.Next(ctx)), idgen.ErrFormat)
+			check.Is(t, check.Err(s.Next(ctx)), recipes.ErrFormat)
 		}
 		check.Must(c.Set(ctx, path+"/next", []byte("conclave counter v1 500")))(t)
 		check.Is(t, check.Err(s.Next(ctx)), idgen.ErrReset)

@@ -30,7 +30,7 @@ var defaultEpoch = time.Date(2025, time.January, 1, 0, 0, 0, 0, time.UTC)
 type SnowflakeOption func(*Snowflake)
 
 // WithEpoch sets the time that IDs count from, for 69 years. The default is the
-// start of 2025, UTC. All users of a path must agree, or get [ErrMismatch].
+// start of 2025, UTC. All users of a path must agree, or get [recipes.ErrMismatch].
 func WithEpoch(epoch time.Time) SnowflakeOption {
 	return func(s *Snowflake) { s.epoch = epoch.UnixMilli() }
 }

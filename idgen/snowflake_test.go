@@ -63,7 +63,7 @@ func TestSnowflakesAreUniqueAndBearTheirTime(t *testing.T) {
 		check.Equal(t, [3]int{workers[4], workers[5], workers[6]}, [3]int{10_000, 10_000, 10_000})
 
 		c := b.Connect(t).Client
-		check.Is(t, check.Err(idgen.NewSnowflake(c, path, early).Next(t.Context())), idgen.ErrMismatch)
+		check.Is(t, check.Err(idgen.NewSnowflake(c, path, early).Next(t.Context())), recipes.ErrMismatch)
 		waiting := check.Go(t.Context(), idgen.NewSnowflake(c, path, idgen.WithWorkers(4, 6)).Lease)
 		generators[1].(*idgen.Snowflake).Release(t.Context())
 		next(t, check.Await(t, waiting))

@@ -27,13 +27,8 @@ import (
 	"github.com/conclave-go/conclave/recipes"
 )
 
-var (
-	// ErrLocked is the error of a TryLock that would have to wait.
-	ErrLocked = line.ErrBusy
-	// ErrMismatch means that those already in line allow another number of
-	// holders. To change the number, use a new path or let the line empty.
-	ErrMismatch = line.ErrMismatch
-)
+// ErrLocked is the error of a TryLock that would have to wait.
+var ErrLocked = line.ErrBusy
 
 // An Option adjusts a lock.
 type Option func(*locker)

@@ -196,8 +196,8 @@ func TestUsersWhoDisagreeAboutPermitsGetAnError(t *testing.T) {
 	backends.Run(t, func(t *testing.T, b *backends.Backend) {
 		c := b.Connect(t).Client
 		check.Must(lock.NewSemaphore(c, path, 2).Lock(t.Context()))(t)
-		check.Is(t, check.Err(lock.NewSemaphore(c, path, 3).Lock(t.Context())), lock.ErrMismatch)
-		check.Is(t, check.Err(lock.NewMutex(c, path).Lock(t.Context())), lock.ErrMismatch)
+		check.Is(t, check.Err(lock.NewSemaphore(c, path, 3).Lock(t.Context())), recipes.ErrMismatch)
+		check.Is(t, check.Err(lock.NewMutex(c, path).Lock(t.Context())), recipes.ErrMismatch)
 		awaitLine(t, c, 1)
 	})
 }

@@ -12,7 +12,8 @@ import (
 const maxPermits = 10_000
 
 // A Semaphore admits the first N in line. N travels in each entry, and a
-// contender that disagrees with those ahead of it fails with [ErrMismatch].
+// contender that disagrees with those ahead of it fails with [recipes.ErrMismatch].
+// To change N, use a new path or let the line empty.
 // Its tokens follow the order of arrival.
 type Semaphore struct {
 	locker locker

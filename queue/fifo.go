@@ -13,6 +13,7 @@ import (
 
 	"github.com/conclave-go/conclave/backend"
 	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/recipes"
 )
 
 // bucketSize is how many items a bucket receives on average.
@@ -68,7 +69,7 @@ func (f *fifo) load(ctx context.Context, nodes core.Nodes, watch *backend.Watch)
 		return e, err
 	}
 	if json.Unmarshal(node.Data, &e) != nil || e.ID == "" || e.Head > e.Tail {
-		return extent{}, fmt.Errorf("%w: %s holds %.80q", ErrFormat, f.node, node.Data)
+		return extent{}, fmt.Errorf("%w: %s holds %.80q", recipes.ErrFormat, f.node, node.Data)
 	}
 	e.version = node.Version
 	return e, nil

@@ -167,7 +167,7 @@ func TestOtherNodesEditedByHand(t *testing.T) {
 		check.Must(operator.Set(ctx, path+"/.queue", []byte("conclave queue v2")))(t)
 		later := connect[string](t, b)
 		for _, err := range []error{later.Put(ctx, ""), check.Err(later.Take(ctx)), check.Err(later.Len(ctx)), check.Err(later.Peek(ctx))} {
-			check.Is(t, err, queue.ErrFormat)
+			check.Is(t, err, recipes.ErrFormat)
 		}
 	})
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/conclave-go/conclave/backend"
 	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/recipes"
 )
 
 // Version 1 of the layout, below the queue's path:
@@ -43,10 +44,6 @@ const (
 
 	format = "conclave queue v1"
 )
-
-// ErrFormat means that the nodes at the path were written by a later version of
-// this package, or by something else.
-var ErrFormat = errors.New("not a queue in a format that this version knows")
 
 // A store is the nodes of one queue.
 type store struct {
@@ -79,7 +76,7 @@ func (s *store) header(ctx context.Context, nodes core.Nodes, watch *backend.Wat
 	case errors.Is(err, backend.ErrNotFound):
 		return 0, nil
 	case err == nil && strings.TrimSpace(string(node.Data)) != format:
-		return 0, fmt.Errorf("%w: %s holds %.40q", ErrFormat, s.path(headerName), node.Data)
+		return 0, fmt.Errorf("%w: %s holds %.40q", recipes.ErrFormat, s.path(headerName), node.Data)
 	}
 	return node.Version, err
 }

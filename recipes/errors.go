@@ -3,6 +3,7 @@ package recipes
 import (
 	"github.com/conclave-go/conclave/backend"
 	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/internal/line"
 )
 
 // The causes of failure that all recipes share. Test for them with errors.Is.
@@ -31,8 +32,15 @@ var (
 	ErrUnknownOutcome = backend.ErrUnknownOutcome
 	// ErrSessionExpired means that something ended with its session.
 	ErrSessionExpired = backend.ErrSessionExpired
-	// ErrClosed means that the client was closed.
+	// ErrClosed means that the client was closed, or that something which runs
+	// on it was closed, removed, left or deregistered. The message says which.
 	ErrClosed = core.ErrClosed
+	// ErrMismatch means that the users of a path disagree about it, as about a
+	// semaphore's permits, a barrier's size or a Snowflake's epoch.
+	ErrMismatch = line.ErrMismatch
+	// ErrFormat means that a node is not what the recipe stores there: it was
+	// written by something else, or by a later release. It is left alone.
+	ErrFormat = core.ErrFormat
 
 	// ErrHoldLost is the cause of a hold's context when it ends without being
 	// released, and the error of a commit whose guard does not pass. As a cause

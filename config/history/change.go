@@ -76,7 +76,9 @@ func (s *Store) change(ctx context.Context, r Revision, doc config.Document) (Re
 // save is the first step. A revision's number is its turn: whoever inserts the
 // next one knows that no other Store has acted since it read the last.
 func (s *Store) save(ctx context.Context, r Revision, doc config.Document) (Revision, error) {
-	if s.readOnly {
+	if s.closed.Load() {
+		return Revision{}, errClosed
+	} else if s.readOnly {
 		return Revision{}, errReadOnly
 	} else if err := r.check(); err != nil {
 		return Revision{}, err

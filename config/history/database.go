@@ -123,7 +123,7 @@ func (db database) prepare(ctx context.Context, isPostgres bool) error {
 		run(createRevisions)
 		run(`INSERT INTO conclave_config_schema VALUES ($1)`, schemaVersion)
 	} else if version != schemaVersion {
-		return fmt.Errorf("its schema is version %d and this release knows only %d; upgrade Conclave", version, schemaVersion)
+		return fmt.Errorf("%w: its schema is version %d, not %d; upgrade Conclave", recipes.ErrFormat, version, schemaVersion)
 	}
 	if err != nil {
 		return err

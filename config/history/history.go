@@ -20,6 +20,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/conclave-go/conclave/config"
@@ -30,6 +31,8 @@ import (
 // ErrPending means that a change was saved and is not known to be published.
 // The Store goes on trying. It comes with its reason and with the [Revision].
 var ErrPending = errors.New("saved, and still to be published")
+
+var errClosed = core.Closed("the history is closed")
 
 // State is how far a revision got.
 type State string
@@ -76,6 +79,7 @@ type Store struct {
 	unfinished chan struct{}
 	stop       context.CancelFunc
 	finisher   sync.WaitGroup
+	closed     atomic.Bool
 }
 
 // An Option adjusts [Open].
@@ -110,8 +114,10 @@ func Open(ctx context.Context, client *recipes.Client, database string, options 
 	return s, nil
 }
 
-// Close closes the database. What is pending waits for the next [Open].
+// Close closes the database. What is pending waits for the next [Open]. Later
+// calls fail with [recipes.ErrClosed].
 func (s *Store) Close() error {
+	s.closed.Store(true)
 	s.stop()
 	s.finisher.Wait()
 	return s.db.Close()
@@ -119,6 +125,9 @@ func (s *Store) Close() error {
 
 // Latest returns the newest revision of every path, sorted by path.
 func (s *Store) Latest(ctx context.Context) ([]Revision, error) {
+	if s.closed.Load() {
+		return nil, errClosed
+	}
 	latest, err := s.db.latest(ctx)
 	return latest, core.Named("read history of", "/", err)
 }
@@ -126,6 +135,9 @@ func (s *Store) Latest(ctx context.Context) ([]Revision, error) {
 // Revisions returns up to 100 of a path's revisions, newest first: those before
 // the given number or, if it is zero, the newest.
 func (s *Store) Revisions(ctx context.Context, path string, before int64) ([]Revision, error) {
+	if s.closed.Load() {
+		return nil, errClosed
+	}
 	revisions, err := s.db.page(ctx, path, before, pageSize)
 	return revisions, core.Named("read history of", path, err)
 }
@@ -133,6 +145,9 @@ func (s *Store) Revisions(ctx context.Context, path string, before int64) ([]Rev
 // Document returns the text of a revision, which for a deletion is the zero
 // Document. An unknown revision is [recipes.ErrNotFound].
 func (s *Store) Document(ctx context.Context, path string, number int64) (config.Document, error) {
+	if s.closed.Load() {
+		return config.Document{}, errClosed
+	}
 	doc, err := s.db.document(ctx, path, number)
 	return doc, core.Named("read history of", path, err)
 }

@@ -281,10 +281,20 @@ func TestSchemaVersions(t *testing.T) {
 
 	onEachDatabase(t, func(t *testing.T, database string) {
 		check.OK(t, open(t, client, database).Exec(t.Context(), "UPDATE conclave_config_schema SET version = 2"))
-		if _, err := history.Open(t.Context(), client, database); err == nil || !strings.Contains(err.Error(), "version 2") {
-			t.Errorf("a newer schema gave %v", err)
-		}
+		_, err := history.Open(t.Context(), client, database)
+		check.Is(t, err, recipes.ErrFormat)
+		check.Says(t, err, "version 2")
 	})
+}
+
+func TestAClosedStoreSaysSo(t *testing.T) {
+	t.Parallel()
+	ctx, r := t.Context(), open(t, recipestest.NewClient(t).Client, filepath.Join(t.TempDir(), "history.db"))
+	check.OK(t, r.Close())
+	check.Is(t, check.Err(r.Store.Set(ctx, path, config.Document{Data: []byte("rate: 1")}, 0, history.Note{})), recipes.ErrClosed)
+	check.Is(t, check.Err(r.Revisions(ctx, path, 0)), recipes.ErrClosed)
+	check.Is(t, check.Err(r.Document(ctx, path, 1)), recipes.ErrClosed)
+	check.Is(t, check.Err(r.Refill(ctx)), recipes.ErrClosed)
 }
 
 func TestWhatIsNoDatabaseIsRefusedAndLeftAlone(t *testing.T) {

@@ -141,7 +141,7 @@ func checkCuratorElection(t *testing.T, java *peer, client *recipes.Client, kind
 
 	check.OK(t, term.Resign(ctx))
 	java.want(t, "true", "acquire", kind, path)
-	if _, err := election.New(client, path, wrongOptions...).Campaign(ctx, "other kind"); !errors.Is(err, election.ErrMismatch) {
+	if _, err := election.New(client, path, wrongOptions...).Campaign(ctx, "other kind"); !errors.Is(err, recipes.ErrMismatch) {
 		t.Fatalf("a candidate of the other kind got %v, want ErrMismatch", err)
 	}
 	leading := candidate.start()

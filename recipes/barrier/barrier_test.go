@@ -126,7 +126,7 @@ func TestDoubleThroughExpiry(t *testing.T) {
 		ctx, first, second := t.Context(), b.Connect(t), b.Connect(t)
 		entering := check.Go(ctx, barrier.NewDouble(first.Client, path, 2).Enter)
 		holds(t, second.Client, 1)
-		check.Is(t, check.Err(barrier.NewDouble(second.Client, path, 3).Enter(ctx)), barrier.ErrMismatch)
+		check.Is(t, check.Err(barrier.NewDouble(second.Client, path, 3).Enter(ctx)), recipes.ErrMismatch)
 		b.ExpireSession(t, first)
 		stayer := check.Must(barrier.NewDouble(second.Client, path, 2).Enter(ctx))(t)
 		dropped := check.Await(t, entering)

@@ -17,14 +17,9 @@ import (
 // a round's traffic grows steeply with its size.
 const MaxSize = 1000
 
-var (
-	// ErrMismatch means that earlier participants gave another size, or that the
-	// path holds something else.
-	ErrMismatch = errors.New("users of this path disagree about it")
-	// ErrDropped means that a participant's session ended, or its node was
-	// deleted, between Enter and Leave. The others may not have waited for it.
-	ErrDropped = errors.New("the participant was counted as done before it left")
-)
+// ErrDropped means that a participant's session ended, or its node was deleted,
+// between Enter and Leave. The others may not have waited for it.
+var ErrDropped = errors.New("the participant was counted as done before it left")
 
 // A Double is a barrier that participants enter together and leave together, in
 // rounds of a fixed size. Any more wait for the next round, in order of arrival.
@@ -36,6 +31,7 @@ type Double struct {
 }
 
 // NewDouble returns the double barrier at path, for rounds of size participants.
+// One that gives another size than those before it gets [recipes.ErrMismatch].
 func NewDouble(client *recipes.Client, path string, size int) *Double {
 	return &Double{client: (*core.Client)(client), dir: path, size: size}
 }
@@ -99,7 +95,7 @@ func (p *Participant) tryEnter(ctx context.Context, s *core.Session, t *core.Tri
 	case !now.has(p.node): // deleted by hand; arriving fires the trigger
 		return false, p.arrive(ctx, s)
 	case slices.ContainsFunc(now.arrivals[:place], func(a arrival) bool { return a.size != p.size }):
-		return false, fmt.Errorf("%w: an earlier participant gave another size than %d", ErrMismatch, p.size)
+		return false, fmt.Errorf("%w: an earlier participant gave another size than %d", recipes.ErrMismatch, p.size)
 	case now.round.includes(p.id):
 		return true, nil
 	case now.round.name != "":

@@ -10,6 +10,7 @@ import (
 
 	"github.com/conclave-go/conclave/backend"
 	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/recipes"
 )
 
 // A double barrier's directory holds
@@ -61,7 +62,7 @@ func encodeRound(members []arrival) []byte {
 func decodeRound(name string, data []byte) (round, error) {
 	lines := strings.Fields(string(data))
 	if len(lines) == 0 || lines[0] != roundFormat {
-		return round{}, fmt.Errorf("%w: %s is not in format %s", ErrMismatch, name, roundFormat)
+		return round{}, fmt.Errorf("%w: %s is not in format %s", recipes.ErrFormat, name, roundFormat)
 	}
 	r := round{name: name, ids: make(map[string]bool, len(lines))}
 	for _, id := range lines[1:] {
@@ -106,7 +107,7 @@ func (p *Participant) look(ctx context.Context, s *core.Session, t *core.Trigger
 		busy = busy || entry.Name == busyName
 	}
 	if busy != (now.round.name != "") {
-		return listing{}, fmt.Errorf("%w: it has only one of the nodes %s and %s*; delete that one", ErrMismatch, busyName, roundPrefix)
+		return listing{}, fmt.Errorf("%w: it has only one of the nodes %s and %s*; delete that one", recipes.ErrFormat, busyName, roundPrefix)
 	} else if !busy {
 		return now, nil
 	}

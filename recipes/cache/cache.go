@@ -16,7 +16,6 @@ package cache
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -28,8 +27,7 @@ import (
 	"github.com/conclave-go/conclave/recipes"
 )
 
-// ErrClosed means that the cache was closed.
-var ErrClosed = errors.New("the cache is closed")
+var errClosed = core.Closed("the cache is closed")
 
 const defaultMaxNodes = 1_000_000
 
@@ -195,8 +193,9 @@ func (c *Cache) Snapshot() Snapshot { return *c.current.Load() }
 func (c *Cache) Get(path string) (recipes.Node, bool) { return c.Snapshot().Get(path) }
 
 // Close stops following and frees the watches. Closing the client does too.
+// Waits and watches then fail with [recipes.ErrClosed].
 func (c *Cache) Close() error {
-	c.cancel(ErrClosed)
+	c.cancel(errClosed)
 	<-c.stopped
 	return nil
 }

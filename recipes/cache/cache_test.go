@@ -95,7 +95,7 @@ func TestEvents(t *testing.T) {
 
 		check.OK(t, c.Close())
 		_, err, _ := next()
-		check.Is(t, err, cache.ErrClosed)
+		check.Is(t, err, recipes.ErrClosed)
 		if now := c.Snapshot(); !now.Stale() || now.Len() != 2 {
 			t.Fatalf("after Close: stale %v with %d nodes", now.Stale(), now.Len())
 		}

@@ -26,12 +26,8 @@ import (
 	"github.com/conclave-go/conclave/recipes"
 )
 
-var (
-	// ErrOverflow means that a sum does not fit an int64. The counter is unchanged.
-	ErrOverflow = errors.New("the sum does not fit an int64")
-	// ErrNotCounter means that the node holds something else. It is left alone.
-	ErrNotCounter = errors.New("the node is not a counter")
-)
+// ErrOverflow means that a sum does not fit an int64. The counter is unchanged.
+var ErrOverflow = errors.New("the sum does not fit an int64")
 
 // A Counter is an int64 that starts at zero. Share one among goroutines: they
 // then take turns instead of racing each other.
@@ -39,7 +35,8 @@ type Counter struct {
 	value *Value
 }
 
-// New returns the counter at path. Its node is made by the first write.
+// New returns the counter at path. Its node is made by the first write. If
+// the node holds something else, calls fail with [recipes.ErrFormat].
 func New(client *recipes.Client, path string) *Counter {
 	return &Counter{value: NewValue(client, path, nil)}
 }
@@ -53,7 +50,7 @@ func (c *Counter) decode(data []byte) (int64, error) {
 	case 8:
 		return int64(binary.BigEndian.Uint64(data)), nil
 	}
-	return 0, core.Named("counter", c.value.path, fmt.Errorf("%w: it has %d bytes, not 8", ErrNotCounter, len(data)))
+	return 0, core.Named("counter", c.value.path, fmt.Errorf("%w: it has %d bytes, and a counter 8", recipes.ErrFormat, len(data)))
 }
 
 // Get returns the count.
@@ -107,7 +104,7 @@ func (c *Counter) Update(ctx context.Context, change func(n int64) (int64, error
 }
 
 // Watch yields the count, and again whenever it differs. It lasts and ends as
-// [recipes.Client.Watch] does, or with [ErrNotCounter].
+// [recipes.Client.Watch] does, or with [recipes.ErrFormat].
 func (c *Counter) Watch(ctx context.Context) iter.Seq2[int64, error] {
 	return func(yield func(int64, error) bool) {
 		var last *int64

@@ -52,8 +52,8 @@ func TestCounter(t *testing.T) {
 		is[int64](t, math.MaxInt64)(c.Get(ctx))
 
 		check.Must(client.Put(ctx, path, []byte("42")))(t)
-		check.Is(t, check.Err(c.Add(ctx, 1)), counter.ErrNotCounter)
-		check.Is(t, c.Set(ctx, 1), counter.ErrNotCounter)
+		check.Is(t, check.Err(c.Add(ctx, 1)), recipes.ErrFormat)
+		check.Is(t, c.Set(ctx, 1), recipes.ErrFormat)
 		check.Is(t, check.Err(counter.New(client, "visits").Get(ctx)), recipes.ErrInvalid)
 	})
 }
@@ -172,6 +172,6 @@ func TestWatchThroughAWipe(t *testing.T) {
 		expect(1)
 		check.Must(client.Put(t.Context(), path, []byte("one")))(t)
 		_, err, _ := next()
-		check.Is(t, err, counter.ErrNotCounter)
+		check.Is(t, err, recipes.ErrFormat)
 	})
 }

@@ -24,8 +24,7 @@ import (
 	"github.com/conclave-go/conclave/recipes"
 )
 
-// ErrRemoved means that the node was given up.
-var ErrRemoved = errors.New("it was removed by its owner")
+var errRemoved = core.Closed("it was removed by its owner")
 
 // A Node is an ephemeral node that is being kept. It is safe for concurrent use.
 type Node struct {
@@ -74,7 +73,7 @@ func Keep(ctx context.Context, client *recipes.Client, path string, data []byte)
 		n.cancel(core.ErrClosed)
 	}
 	if err := n.Wait(ctx); err != nil {
-		n.cancel(ErrRemoved)
+		n.cancel(errRemoved)
 		return nil, err
 	}
 	return n, nil
@@ -173,9 +172,9 @@ func (n *Node) report(now status) {
 
 // Remove stops keeping the node, and waits until it is deleted or its session
 // is over. If ctx ends first, the removal goes on in the background. It may be
-// called more than once.
+// called more than once. Later changes fail with [recipes.ErrClosed].
 func (n *Node) Remove(ctx context.Context) error {
-	n.cancel(ErrRemoved)
+	n.cancel(errRemoved)
 	select {
 	case <-n.gone:
 		return core.Named("remove", n.path, n.goneErr)

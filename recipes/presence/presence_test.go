@@ -70,7 +70,7 @@ func TestRestoresItself(t *testing.T) {
 		if !gone(t, other) {
 			t.Fatal("the node outlived Remove")
 		}
-		check.Is(t, node.Set(ctx, nil), presence.ErrRemoved)
+		check.Is(t, node.Set(ctx, nil), recipes.ErrClosed)
 	})
 }
 
