@@ -9,7 +9,7 @@ import (
 	"github.com/conclave-go/conclave/recipes"
 )
 
-func nodesOf(client *recipes.Client) core.Nodes { return (*core.Client)(client).Nodes() }
+func nodesOf(client *recipes.Client) core.Nodes { return core.Of(client).Nodes() }
 
 // Get returns the latest document at path, well formed or not, or fails with
 // [recipes.ErrNotFound].
@@ -70,7 +70,7 @@ func Watch(ctx context.Context, client *recipes.Client, path string) iter.Seq2[D
 	if err := checkPath(path); err != nil {
 		return func(yield func(Document, error) bool) { yield(Document{}, core.Named("watch config", path, err)) }
 	}
-	return core.Follow(ctx, (*core.Client)(client), func(ctx context.Context, session *core.Session, t *core.Trigger) (Document, error) {
+	return core.Follow(ctx, core.Of(client), func(ctx context.Context, session *core.Session, t *core.Trigger) (Document, error) {
 		s, err := read(ctx, session.Nodes, path, t.WatchEvenIfMissing())
 		return s.document(""), err
 	}, func(a, b Document) bool { return a.Version == b.Version && a.sameText(b) })

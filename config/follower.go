@@ -56,7 +56,7 @@ func open[T, V any](ctx context.Context, client *recipes.Client, s source, optio
 	if err = errors.Join(err, s.check()); err != nil {
 		return nil, err
 	}
-	f := &follower[T, V]{source: s, client: (*core.Client)(client), codec: c, assemble: assemble, entries: map[string]entry[T]{}, started: make(chan struct{})}
+	f := &follower[T, V]{source: s, client: core.Of(client), codec: c, assemble: assemble, entries: map[string]entry[T]{}, started: make(chan struct{})}
 	f.start = sync.OnceFunc(func() { close(f.started) })
 	life, stop := context.WithCancelCause(core.Patient(context.Background()))
 	f.value = &Value[V]{stop: stop, done: make(chan struct{})}

@@ -159,7 +159,7 @@ func TestAWipedServiceResetsNothing(t *testing.T) {
 func TestAValueOutlastsALeaderAndTheRetryPolicy(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ensemble := recipestest.NewEnsemble(t, 3)
-		reader := ensemble.Connect(recipes.WithBackOff(func() backoff.BackOff { return &backoff.StopBackOff{} }))
+		reader := ensemble.Connect(recipes.WithBackOff(func() recipes.BackOff { return &backoff.StopBackOff{} }))
 		value := check.Must(config.Open[limits](t.Context(), reader.Client, path, config.WithDefaults(limits{})))(t)
 		ensemble.KillLeader()
 		setRate(t, ensemble.Connect().Client, path, 1)

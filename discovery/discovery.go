@@ -48,7 +48,7 @@ func New(client *recipes.Client, path string) *Registry {
 	return &Registry{client: client, path: path}
 }
 
-func (r *Registry) engine() *core.Client { return (*core.Client)(r.client) }
+func (r *Registry) engine() *core.Client { return core.Of(r.client) }
 
 // dir returns a service's directory.
 func (r *Registry) dir(service string) (string, error) {

@@ -49,7 +49,7 @@ func WithLeaderSelector() Option {
 // New returns the election at path.
 func New(client *recipes.Client, path string, options ...Option) *Election {
 	e := &Election{
-		client:  (*core.Client)(client),
+		client:  core.Of(client),
 		request: line.Request{Kind: "election", Dir: path, Label: line.Latch, Foe: line.Lock},
 	}
 	for _, option := range options {

@@ -54,7 +54,7 @@ type fetch struct {
 
 // NewBlocks returns a generator on the counter at path, which the first call creates.
 func NewBlocks(client *recipes.Client, path string, options ...Option) *Blocks {
-	g := &Blocks{sequence: NewSequence(client, path, options...), client: (*core.Client)(client), fixed: apply(options).blockSize}
+	g := &Blocks{sequence: NewSequence(client, path, options...), client: core.Of(client), fixed: apply(options).blockSize}
 	if g.fixed < 0 || g.fixed > MaxReserve {
 		g.sequence.invalid = fmt.Errorf("%w: a block has 1 to %d IDs, not %d", backend.ErrInvalid, int64(MaxReserve), g.fixed)
 	}

@@ -58,7 +58,7 @@ func TestBlocksAreFetchedAheadAndOutlastAnOutage(t *testing.T) {
 
 func TestBlocksRecoverFromAFailedFetch(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		c := recipestest.NewClient(t, recipes.WithBackOff(func() backoff.BackOff { return &backoff.StopBackOff{} }))
+		c := recipestest.NewClient(t, recipes.WithBackOff(func() recipes.BackOff { return &backoff.StopBackOff{} }))
 		g := idgen.NewBlocks(c.Client, path)
 		c.Server.Stop()
 		time.Sleep(2 * timeout)

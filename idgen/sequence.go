@@ -60,7 +60,7 @@ type request struct {
 // NewSequence returns the sequence at path, which the first call creates.
 func NewSequence(client *recipes.Client, path string, options ...Option) *Sequence {
 	s := &Sequence{path: path, invalid: checkPath(path), counter: counter{
-		client: (*core.Client)(client), start: apply(options).start,
+		client: core.Of(client), start: apply(options).start,
 		nextPath: core.Join(path, nextName), turnPath: core.Join(path, turnName),
 	}}
 	if s.counter.start < 1 {

@@ -62,7 +62,7 @@ type Snowflake struct {
 // NewSnowflake returns the generator at path, which the first call creates.
 func NewSnowflake(client *recipes.Client, path string, options ...SnowflakeOption) *Snowflake {
 	s := &Snowflake{
-		client: (*core.Client)(client), path: path, epoch: defaultEpoch.UnixMilli(), last: MaxWorker,
+		client: core.Of(client), path: path, epoch: defaultEpoch.UnixMilli(), last: MaxWorker,
 		now: time.Now, invalid: checkPath(path), leasing: make(chan struct{}, 1),
 	}
 	for _, option := range options {

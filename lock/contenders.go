@@ -24,7 +24,7 @@ type Contender struct {
 // Contenders lists the holders and waiters of any kind of lock, in order of
 // arrival. It is for display: the line may change at any moment.
 func Contenders(ctx context.Context, client *recipes.Client, path string) ([]Contender, error) {
-	members, err := line.Members(ctx, (*core.Client)(client), path)
+	members, err := line.Members(ctx, core.Of(client), path)
 	if err != nil {
 		return nil, err
 	}

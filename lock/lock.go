@@ -49,7 +49,7 @@ type locker struct {
 }
 
 func newLocker(client *recipes.Client, kind, path, label string, options []Option) locker {
-	l := locker{client: (*core.Client)(client), request: line.Request{Kind: kind, Dir: path, Label: label, Data: defaultID()}}
+	l := locker{client: core.Of(client), request: line.Request{Kind: kind, Dir: path, Label: label, Data: defaultID()}}
 	for _, option := range options {
 		option(&l)
 	}

@@ -88,7 +88,7 @@ func New[T any](client *recipes.Client, path string, options ...Option) *Queue[T
 	for _, option := range options {
 		option(&s)
 	}
-	return open[T](newStore((*core.Client)(client), path), s)
+	return open[T](newStore(core.Of(client), path), s)
 }
 
 func open[T any](st *store, s settings) *Queue[T] {

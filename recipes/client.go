@@ -47,9 +47,12 @@ import (
 
 // A Client is a connection to a coordination service. It is safe for
 // concurrent use, and a program usually needs only one.
-type Client core.Client
+type Client struct{ handle }
 
-func (c *Client) engine() *core.Client { return (*core.Client)(c) }
+// handle is embedded under this name so that it is no exported field.
+type handle = core.Handle
+
+func (c *Client) engine() *core.Client { return core.Of(c) }
 
 // Connect opens a client and waits for its first session, for 15 seconds at
 // most. The context bounds only that wait. The URL's scheme picks the driver,
@@ -75,7 +78,7 @@ func Connect(ctx context.Context, url string, options ...Option) (*Client, error
 	if err != nil {
 		return nil, fmt.Errorf("connect to %s://%s%s: %w", cfg.Scheme, strings.Join(cfg.Hosts, ","), cfg.Path, err)
 	}
-	return (*Client)(c), nil
+	return &Client{c.Handle()}, nil
 }
 
 // Close ends the client's holds, waits up to the grace period for them to be

@@ -175,7 +175,7 @@ func TestClientAndWatchRecoverFromAWipedServer(t *testing.T) {
 
 func TestARetryPolicyBoundsCallsButNotWatches(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		c := recipestest.NewClient(t, recipes.WithBackOff(func() backoff.BackOff {
+		c := recipestest.NewClient(t, recipes.WithBackOff(func() recipes.BackOff {
 			return backoff.WithMaxRetries(backoff.NewConstantBackOff(time.Second), 2)
 		}))
 		c.Server.Stop()

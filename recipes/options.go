@@ -66,12 +66,25 @@ func WithDialer(dial func(ctx context.Context, network, address string) (net.Con
 	return func(s *settings) { s.backend.Dial = dial }
 }
 
+// A BackOff is the pauses between the attempts of one call. The policies of
+// github.com/cenkalti/backoff fit it.
+type BackOff interface {
+	// NextBackOff returns the next pause, or -1 to stop trying.
+	NextBackOff() time.Duration
+	// Reset is called before the first pause.
+	Reset()
+}
+
 // WithBackOff paces the retries of calls that found the service out of reach;
 // policy is called for each such call. By default pauses grow from 10 ms to a
 // second, until the call's context ends. If the policy stops, the call fails
 // with [ErrUnavailable]. Watches and clean-ups never give up.
-func WithBackOff(policy func() backoff.BackOff) Option {
-	return func(s *settings) { s.client.BackOff = policy }
+func WithBackOff(policy func() BackOff) Option {
+	return func(s *settings) {
+		if policy != nil {
+			s.client.BackOff = func() backoff.BackOff { return policy() }
+		}
+	}
 }
 
 // WithConnectTimeout replaces the 15 seconds that [Connect] waits at most.

@@ -43,7 +43,7 @@ func withClient(run func(ctx context.Context, cmd *cobra.Command, client *recipe
 		if s := shellOf(cmd.Context()); s != nil {
 			return run(cmd.Context(), cmd, s.client, args)
 		}
-		client, err := connect(cmd, recipes.WithBackOff(func() backoff.BackOff {
+		client, err := connect(cmd, recipes.WithBackOff(func() recipes.BackOff {
 			return backoff.NewExponentialBackOff(backoff.WithInitialInterval(10*time.Millisecond),
 				backoff.WithMaxInterval(time.Second), backoff.WithMaxElapsedTime(outagePatience))
 		}))

@@ -105,7 +105,7 @@ func (s *Store) keepFinishing(ctx context.Context) {
 		if ctx.Err() != nil || errors.Is(err, recipes.ErrClosed) {
 			return
 		} else if err != nil {
-			(*core.Client)(s.client).Logger().Warn("cannot finish publishing configuration", "error", err)
+			core.Of(s.client).Logger().Warn("cannot finish publishing configuration", "error", err)
 			core.Sleep(ctx, finishPause)
 			continue
 		}

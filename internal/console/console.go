@@ -134,7 +134,7 @@ func (c *Console) connect(ctx context.Context) (err error) {
 	if c.client, err = recipes.Connect(ctx, c.options.URL, recipes.WithLazyConnect()); err != nil {
 		return err
 	}
-	c.listings = newListings((*core.Client)(c.client))
+	c.listings = newListings(core.Of(c.client))
 	c.closers = append(c.closers, c.client.Close)
 
 	if c.ensemble.monitor, err = status.New(ctx, c.options.URL); err != nil {

@@ -30,7 +30,7 @@ func (c *Console) session(ctx context.Context, _ nothing) (session, error) {
 	if c.client.State() != recipes.Connected {
 		brief, cancel := context.WithTimeout(ctx, 200*time.Millisecond)
 		defer cancel()
-		if _, err := (*core.Client)(c.client).Session(brief); err != nil {
+		if _, err := core.Of(c.client).Session(brief); err != nil {
 			s.Reason = strings.TrimPrefix(err.Error(), context.DeadlineExceeded.Error()+": ")
 		}
 	}

@@ -161,7 +161,7 @@ func (c *Console) recipeAt(ctx context.Context, dir string) (_ *recipe, others [
 }
 
 func (c *Console) readLine(ctx context.Context, r *recipe) error {
-	members, err := line.Members(ctx, (*core.Client)(c.client), r.Path)
+	members, err := line.Members(ctx, core.Of(c.client), r.Path)
 	r.Count = len(members)
 	for i, m := range members {
 		if r.Permits = members[0].Permits; m.Admitted {

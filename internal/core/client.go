@@ -1,8 +1,6 @@
 // Package core is the engine behind recipes.Client: it keeps a session open,
 // retries calls, proves the session alive for holds, and settles writes whose
-// replies were lost. A recipe reaches it by conversion:
-//
-//	engine := (*core.Client)(client)
+// replies were lost. A recipe reaches it with [Of].
 package core
 
 import (

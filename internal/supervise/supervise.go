@@ -114,7 +114,7 @@ func (s *Supervisor) Run(ctx context.Context, client *recipes.Client, hold Hold,
 	defer signal.Stop(signals)
 
 	// While the hold lasts, the client's session is the hold's.
-	session, err := (*core.Client)(client).Session(hold.Context())
+	session, err := core.Of(client).Session(hold.Context())
 	r := run{Supervisor: s, hold: hold.Context(), session: session}
 	switch {
 	case r.hold.Err() != nil:

@@ -34,7 +34,7 @@ type Barrier struct {
 
 // New returns the barrier at path. Keep other nodes from below that path.
 func New(client *recipes.Client, path string) *Barrier {
-	return &Barrier{client: (*core.Client)(client), path: path}
+	return &Barrier{client: core.Of(client), path: path}
 }
 
 // Raise makes callers of Wait wait. If it is raised already, that is no error.

@@ -33,7 +33,7 @@ type Double struct {
 // NewDouble returns the double barrier at path, for rounds of size participants.
 // One that gives another size than those before it gets [recipes.ErrMismatch].
 func NewDouble(client *recipes.Client, path string, size int) *Double {
-	return &Double{client: (*core.Client)(client), dir: path, size: size}
+	return &Double{client: core.Of(client), dir: path, size: size}
 }
 
 // Do enters, calls work, and leaves, even if work fails or panics.

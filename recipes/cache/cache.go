@@ -75,7 +75,7 @@ func WithEmptyNodes() Option { return func(s *settings) { s.emptyNodes = true } 
 // path need not exist, and nothing is ever written.
 func Start(client *recipes.Client, path string, options ...Option) (*Cache, error) {
 	c := &Cache{
-		client: (*core.Client)(client), root: path,
+		client: core.Of(client), root: path,
 		settings: settings{maxDepth: backend.MaxPathDepth, maxNodes: defaultMaxNodes},
 		stopped:  make(chan struct{}), loaded: make(chan struct{}), changed: make(chan struct{}),
 		listeners: make(map[*backlog]struct{}),

@@ -29,7 +29,7 @@ type Value struct {
 // NewValue returns the value at path, which is initial while there is no node.
 // The node is made by the first write.
 func NewValue(client *recipes.Client, path string, initial []byte) *Value {
-	return &Value{client: (*core.Client)(client), path: path, initial: bytes.Clone(initial), turn: make(chan struct{}, 1)}
+	return &Value{client: core.Of(client), path: path, initial: bytes.Clone(initial), turn: make(chan struct{}, 1)}
 }
 
 func (v *Value) dataOf(node backend.Node) []byte {

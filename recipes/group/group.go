@@ -76,7 +76,7 @@ func (m *Membership) Leave(ctx context.Context) error { return m.node.Remove(ctx
 
 // Members returns the members, oldest first.
 func (g *Group) Members(ctx context.Context) ([]Member, error) {
-	children, err := (*core.Client)(g.client).Nodes().ReadDir(ctx, g.path)
+	children, err := core.Of(g.client).Nodes().ReadDir(ctx, g.path)
 	if err != nil {
 		return nil, err
 	}

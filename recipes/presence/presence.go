@@ -60,7 +60,7 @@ type status struct {
 // session timeouts, or at once if the node is persistent.
 func Keep(ctx context.Context, client *recipes.Client, path string, data []byte) (*Node, error) {
 	n := &Node{
-		client: (*core.Client)(client), path: path, data: bytes.Clone(data),
+		client: core.Of(client), path: path, data: bytes.Clone(data),
 		edited: make(chan struct{}, 1), gone: make(chan struct{}), changed: make(chan struct{}),
 	}
 	if err := n.check(data); err != nil {

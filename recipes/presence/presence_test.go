@@ -30,7 +30,7 @@ func keep(t *testing.T, client *recipes.Client, data string) *presence.Node {
 func inPlace(t *testing.T, client *recipes.Client, data string) (node recipes.Node) {
 	t.Helper()
 	check.Eventually(t, "the node holds "+data, func() bool {
-		s := check.Must((*core.Client)(client).Session(t.Context()))(t)
+		s := check.Must(core.Of(client).Session(t.Context()))(t)
 		node, _ = s.Get(t.Context(), path, nil)
 		return string(node.Data) == data && node.Owner == s.ID()
 	})

@@ -92,7 +92,7 @@ func (c *Client) ExpireSession() {
 	s.t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	session, err := (*core.Client)(c.Client).Session(ctx)
+	session, err := core.Of(c.Client).Session(ctx)
 	s.must(err)
 	s.must(s.leader().Server().ExpireSession(ctx, session.ID()))
 	if !c.network.Partitioned() {

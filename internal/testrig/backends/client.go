@@ -65,7 +65,7 @@ func (b *Backend) ExpireSession(t testing.TB, client *Client) {
 	t.Helper()
 	ctx, cancel := bounded(t)
 	defer cancel()
-	session, err := (*core.Client)(client.Client).Session(ctx)
+	session, err := core.Of(client.Client).Session(ctx)
 	if err != nil {
 		t.Fatalf("find the session to expire: %v", err)
 	}
