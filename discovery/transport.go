@@ -40,35 +40,39 @@ const (
 // doubling up to 30 while it keeps failing. If all are avoided, they are tried
 // all the same.
 type Transport struct {
-	registry  *Registry
-	base      http.RoundTripper
-	newPicker func() Picker
-	attempts  int
+	registry *Registry
+	transportSettings
 
 	mu     sync.Mutex
 	routes map[string]*route // nil once closed
 }
 
 // A TransportOption adjusts a [Transport].
-type TransportOption func(*Transport)
+type TransportOption func(*transportSettings)
+
+type transportSettings struct {
+	base      http.RoundTripper
+	newPicker func() Picker
+	attempts  int
+}
 
 // WithPicker replaces [RoundRobin]. It is called once for each service, as in
 // WithPicker(discovery.Weighted). The picker is not shown avoided instances.
 func WithPicker(newPicker func() Picker) TransportOption {
-	return func(t *Transport) { t.newPicker = newPicker }
+	return func(s *transportSettings) { s.newPicker = newPicker }
 }
 
 // WithBase sets the transport that reaches the instances. The default uses no
 // proxy and gives a connection three seconds. For https, the certificate must
 // name the instance's host, or the ServerName that base is configured with.
 func WithBase(base http.RoundTripper) TransportOption {
-	return func(t *Transport) { t.base = base }
+	return func(s *transportSettings) { s.base = base }
 }
 
 // WithAttempts sets how many instances a request may try. The default is 3, and
 // 1 turns retries off.
 func WithAttempts(attempts int) TransportOption {
-	return func(t *Transport) { t.attempts = attempts }
+	return func(s *transportSettings) { s.attempts = attempts }
 }
 
 type pickKey struct{}
@@ -82,9 +86,10 @@ func ContextWithKey(ctx context.Context, key string) context.Context {
 // Transport returns a transport for the registry's services. It follows each
 // from its first request, which waits for the list, until it is closed.
 func (r *Registry) Transport(options ...TransportOption) *Transport {
-	t := &Transport{registry: r, newPicker: RoundRobin, attempts: defaultAttempts, routes: make(map[string]*route)}
+	t := &Transport{registry: r, routes: make(map[string]*route)}
+	t.newPicker, t.attempts = RoundRobin, defaultAttempts
 	for _, option := range options {
-		option(t)
+		option(&t.transportSettings)
 	}
 	if t.base == nil {
 		t.base = &http.Transport{

@@ -37,25 +37,24 @@ type Election struct {
 }
 
 // An Option adjusts an election.
-type Option func(*Election)
+type Option func(*settings)
+
+type settings struct{ label, foe string }
 
 // WithLeaderSelector names candidates as Curator's LeaderSelector does, instead
 // of its LeaderLatch. The two do not see each other, so all must agree, or
 // get [recipes.ErrMismatch].
 func WithLeaderSelector() Option {
-	return func(e *Election) { e.request.Label, e.request.Foe = line.Lock, line.Latch }
+	return func(s *settings) { s.label, s.foe = line.Lock, line.Latch }
 }
 
 // New returns the election at path.
 func New(client *recipes.Client, path string, options ...Option) *Election {
-	e := &Election{
-		client:  core.Of(client),
-		request: line.Request{Kind: "election", Dir: path, Label: line.Latch, Foe: line.Lock},
-	}
+	s := settings{label: line.Latch, foe: line.Lock}
 	for _, option := range options {
-		option(e)
+		option(&s)
 	}
-	return e
+	return &Election{client: core.Of(client), request: line.Request{Kind: "election", Dir: path, Label: s.label, Foe: s.foe}}
 }
 
 // Campaign stands with a value, such as the candidate's address, and waits to

@@ -12,13 +12,11 @@ import (
 	"github.com/conclave-go/conclave/recipes"
 )
 
-// A Snowflake ID is a zero bit, 41 bits of milliseconds since the epoch, the
-// worker number, and a count within the millisecond.
+// MaxWorker is the highest worker number of a [Snowflake].
+const MaxWorker = 1023
+
 const (
 	workerBits, countBits = 10, 12
-
-	// MaxWorker is the highest worker number.
-	MaxWorker = 1<<workerBits - 1
 
 	maxCount = 1<<countBits - 1
 	maxTime  = 1<<(63-workerBits-countBits) - 1
@@ -27,33 +25,40 @@ const (
 var defaultEpoch = time.Date(2025, time.January, 1, 0, 0, 0, 0, time.UTC)
 
 // A SnowflakeOption adjusts a [Snowflake].
-type SnowflakeOption func(*Snowflake)
+type SnowflakeOption func(*snowflakeSettings)
+
+type snowflakeSettings struct {
+	epoch       int64
+	first, last int
+	now         func() time.Time
+}
 
 // WithEpoch sets the time that IDs count from, for 69 years. The default is the
 // start of 2025, UTC. All users of a path must agree, or get [recipes.ErrMismatch].
 func WithEpoch(epoch time.Time) SnowflakeOption {
-	return func(s *Snowflake) { s.epoch = epoch.UnixMilli() }
+	return func(s *snowflakeSettings) { s.epoch = epoch.UnixMilli() }
 }
 
 // WithWorkers leases only the numbers from first to last. Sites that have their
 // own clusters stay apart by having their own ranges.
 func WithWorkers(first, last int) SnowflakeOption {
-	return func(s *Snowflake) { s.first, s.last = first, last }
+	return func(s *snowflakeSettings) { s.first, s.last = first, last }
 }
 
 // A Snowflake hands out IDs that sort by the time at which they were made, as
 // far as the makers' clocks agree. Up to 1,024 workers can each make 4,096 a
 // millisecond, with no round trip. It is safe for concurrent use.
 //
+// An ID is a zero bit, 41 bits of milliseconds since the epoch, 10 of the worker
+// number, and 12 of a count within the millisecond.
+//
 // Uniqueness does not depend on clocks. A worker stores how far its timestamps
 // may go before it uses them, and the number's next holder starts from there.
 type Snowflake struct {
-	client      *core.Client
-	path        string
-	epoch       int64
-	first, last int
-	now         func() time.Time
-	invalid     error
+	client  *core.Client
+	path    string
+	invalid error
+	snowflakeSettings
 
 	leasing chan struct{} // held to change worker
 	worker  atomic.Pointer[Worker]
@@ -62,11 +67,11 @@ type Snowflake struct {
 // NewSnowflake returns the generator at path, which the first call creates.
 func NewSnowflake(client *recipes.Client, path string, options ...SnowflakeOption) *Snowflake {
 	s := &Snowflake{
-		client: core.Of(client), path: path, epoch: defaultEpoch.UnixMilli(), last: MaxWorker,
-		now: time.Now, invalid: checkPath(path), leasing: make(chan struct{}, 1),
+		client: core.Of(client), path: path, invalid: checkPath(path), leasing: make(chan struct{}, 1),
+		snowflakeSettings: snowflakeSettings{epoch: defaultEpoch.UnixMilli(), last: MaxWorker, now: time.Now},
 	}
 	for _, option := range options {
-		option(s)
+		option(&s.snowflakeSettings)
 	}
 	if s.first < 0 || s.first > s.last || s.last > MaxWorker {
 		s.invalid = fmt.Errorf("%w: workers %d to %d are not a range within 0 to %d", backend.ErrInvalid, s.first, s.last, MaxWorker)
@@ -116,12 +121,13 @@ func (s *Snowflake) replace(ctx context.Context, ended *Worker) error {
 	return err
 }
 
-// Release gives up the number that Next leased, as closing the client would. A
-// later Next leases another.
-func (s *Snowflake) Release(ctx context.Context) {
+// Release is [Worker.Release] for the number that Next leased, if any. Closing
+// the client frees it too. A later Next leases another.
+func (s *Snowflake) Release(ctx context.Context) error {
 	if w := s.worker.Load(); w != nil {
-		_ = w.Release(ctx) // a lost lease made no IDs
+		return w.Release(ctx)
 	}
+	return nil
 }
 
 // Lease waits for a free worker number, for a program that wants the hold itself.

@@ -65,7 +65,7 @@ func TestSnowflakesAreUniqueAndBearTheirTime(t *testing.T) {
 		c := b.Connect(t).Client
 		check.Is(t, check.Err(idgen.NewSnowflake(c, path, early).Next(t.Context())), recipes.ErrMismatch)
 		waiting := check.Go(t.Context(), idgen.NewSnowflake(c, path, idgen.WithWorkers(4, 6)).Lease)
-		generators[1].(*idgen.Snowflake).Release(t.Context())
+		check.OK(t, generators[1].(*idgen.Snowflake).Release(t.Context()))
 		next(t, check.Await(t, waiting))
 	})
 }
@@ -143,7 +143,7 @@ func TestClockSteps(t *testing.T) {
 		time.Sleep(time.Minute + time.Second)
 		check.Equal(t, isTrue(), true)
 
-		s.Release(t.Context())
+		check.OK(t, s.Release(t.Context()))
 		time.Sleep(time.Millisecond)
 		check.Equal(t, isTrue(), true) // the unused time was given back
 

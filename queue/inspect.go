@@ -30,9 +30,6 @@ type Stats struct {
 // Len is the number of items that wait, ready or delayed.
 func (s Stats) Len() int { return s.Ready + s.Delayed }
 
-// IsQueue reports whether a directory with these children is a queue.
-func IsQueue(children []string) bool { return slices.Contains(children, headerName) }
-
 // Inspect returns the counts of the queue at path, whatever its type, and writes
 // nothing. It fails with [recipes.ErrNotFound] if there is no queue there.
 func Inspect(ctx context.Context, client *recipes.Client, path string) (Stats, error) {
@@ -68,7 +65,8 @@ func (q *Queue[T]) Len(ctx context.Context) (int, error) {
 }
 
 // Stats returns the queue's counts, which are all zero before the first Put.
-func (q *Queue[T]) Stats(ctx context.Context) (stats Stats, _ error) {
+func (q *Queue[T]) Stats(ctx context.Context) (Stats, error) {
+	var stats Stats
 	nodes, err := q.latest(ctx)
 	if err == nil {
 		stats, err = q.store.measure(ctx, nodes, nil, true)

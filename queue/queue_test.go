@@ -376,8 +376,6 @@ func TestInspectWritesNothing(t *testing.T) {
 		check.Equal(t, check.Must(queue.Inspect(ctx, console, path))(t), queue.Stats{Ready: 2, Dead: 1})
 		check.Equal(t, peeked(t, queue.New[string](console, path), 5), "[2 3]")
 		check.Equal(t, fmt.Sprint(walk(t, console, path)), fmt.Sprint(before))
-		check.Equal(t, queue.IsQueue(check.Must(console.Children(ctx, path))(t)), true)
-		check.Equal(t, queue.IsQueue(check.Must(console.Children(ctx, "/"))(t)), false)
 	})
 }
 

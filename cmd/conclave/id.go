@@ -29,7 +29,7 @@ func newIDCommand() *cobra.Command {
 		}
 		if *snowflake {
 			generator := idgen.NewSnowflake(client, path)
-			defer generator.Release(ctx)
+			defer func() { _ = generator.Release(ctx) }() // a lost lease made no IDs
 			return printIDs(cmd, *count, func(int64) (int64, error) { return generator.Next(ctx) })
 		}
 		first, err := idgen.NewSequence(client, path, idgen.WithStart(*start)).Reserve(ctx, *count)

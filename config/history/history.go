@@ -71,10 +71,9 @@ type Note struct {
 // A Store is a database of revisions, and the service they are published to. It
 // is safe for concurrent use.
 type Store struct {
-	client     *recipes.Client
-	db         database
-	validators []func(string, config.Document) error
-	readOnly   bool
+	client *recipes.Client
+	db     database
+	settings
 
 	unfinished chan struct{}
 	stop       context.CancelFunc
@@ -83,17 +82,22 @@ type Store struct {
 }
 
 // An Option adjusts [Open].
-type Option func(*Store)
+type Option func(*settings)
+
+type settings struct {
+	validators []func(string, config.Document) error
+	readOnly   bool
+}
 
 // WithValidator adds a check that a document must pass, after
 // [config.Document.Check], to be saved. [config.Decode] makes a good one.
 func WithValidator(validate func(path string, doc config.Document) error) Option {
-	return func(s *Store) { s.validators = append(s.validators, validate) }
+	return func(s *settings) { s.validators = append(s.validators, validate) }
 }
 
 // WithReadOnly opens a Store that never saves or publishes, not even what is
 // pending. Such calls fail with [recipes.ErrPermission].
-func WithReadOnly() Option { return func(s *Store) { s.readOnly = true } }
+func WithReadOnly() Option { return func(s *settings) { s.readOnly = true } }
 
 // Open connects to a database, creates the tables it lacks, and starts to
 // publish whatever is pending. The database is the path of a SQLite file, which
@@ -105,7 +109,7 @@ func Open(ctx context.Context, client *recipes.Client, database string, options 
 	}
 	s := &Store{client: client, db: db, unfinished: make(chan struct{}, 1)}
 	for _, option := range options {
-		option(s)
+		option(&s.settings)
 	}
 	life, stop := context.WithCancel(core.Patient(context.Background()))
 	if s.stop = stop; !s.readOnly {

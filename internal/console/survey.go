@@ -120,6 +120,9 @@ func (c *Console) survey(ctx context.Context, root place) (survey, error) {
 	return found, nil
 }
 
+// queueHeader is the node that every queue has.
+const queueHeader = ".queue"
+
 // contenderName matches ours, Curator's, go-zookeeper's and kazoo's.
 var contenderName = regexp.MustCompile(`^_c_.*(lock-|latch-|__READ__|__WRIT__)|(lock-|lock__)\d{10}$`)
 
@@ -138,7 +141,7 @@ func (c *Console) recipeAt(ctx context.Context, dir string) (_ *recipe, others [
 	switch first := slices.IndexFunc(listed.names, isContender); {
 	case dir == "/":
 		return nil, listed.names, nil
-	case queue.IsQueue(listed.names):
+	case slices.Contains(listed.names, queueHeader):
 		r.Kind, r.Stats = "queue", new(queue.Stats)
 		*r.Stats, err = queue.Inspect(ctx, c.client, dir)
 	case first >= 0:
