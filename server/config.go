@@ -6,7 +6,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"maps"
 	"math"
@@ -121,10 +120,10 @@ type Config struct {
 	// Reconfig lets clients with write access to /zookeeper/config change the members.
 	Reconfig bool
 
-	// Words answers a connection that begins with four lower-case letters, such as
-	// "ruok", by writing to reply. The connection is closed when it returns, or at
-	// once if Words is nil.
-	Words func(s *Server, word string, reply io.Writer)
+	// Words are ZooKeeper's four-letter words to answer on the client ports, such as
+	// "ruok" and "mntr", or "*" for all of [Words]. They need no login. As in
+	// ZooKeeper, srvr is always answered, and with ReadOnlyMode so is isro.
+	Words []string
 	// Logger is silent by default.
 	Logger *slog.Logger
 }
@@ -138,7 +137,7 @@ const (
 
 // withDefaults returns a copy of c that has no zero value left to interpret.
 func (c Config) withDefaults() Config {
-	c.Members, c.SASLUsers = slices.Clone(c.Members), maps.Clone(c.SASLUsers)
+	c.Members, c.Words, c.SASLUsers = slices.Clone(c.Members), slices.Clone(c.Words), maps.Clone(c.SASLUsers)
 	if c.Listener == nil && c.ClientAddress == "" {
 		if i := slices.IndexFunc(c.Members, func(m Member) bool { return m.ID == c.ID }); i >= 0 {
 			c.ClientAddress = c.Members[i].ClientAddress

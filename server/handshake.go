@@ -116,12 +116,10 @@ func (c *conn) verify(secure *tls.Conn) error {
 }
 
 func (c *conn) answerWord(word string) error {
-	if words := c.server.cfg.Words; words != nil {
-		reply := bufio.NewWriter(c.socket)
-		words(c.server, word, reply)
-		if err := reply.Flush(); err != nil {
-			return err
-		}
+	reply := bufio.NewWriter(c.socket)
+	c.server.answerWord(word, reply)
+	if err := reply.Flush(); err != nil {
+		return err
 	}
 	return errAnswered
 }

@@ -114,7 +114,7 @@ func (h *host) wantExpired(request wire.ConnectRequest) {
 
 func (h *host) hasSession(id int64) bool {
 	synctest.Wait()
-	return slices.ContainsFunc(h.Sessions(), func(s server.Session) bool { return s.ID == id })
+	return slices.ContainsFunc(h.Sessions(), func(s server.SessionInfo) bool { return s.ID == id })
 }
 
 // wantEvents takes events written as "created /a".

@@ -209,10 +209,6 @@ func (s *Server) SecureAddr() net.Addr {
 	return s.secure.Addr()
 }
 
-// Config returns the server's settings, with the defaults filled in. Its maps
-// and slices must not be changed.
-func (s *Server) Config() Config { return s.cfg }
-
 // WaitReady waits until the server is part of a quorum and takes writes.
 func (s *Server) WaitReady(ctx context.Context) error {
 	_, err := s.awaitTerm(ctx)

@@ -111,13 +111,13 @@ func TestLosingItsListenerStopsTheServer(t *testing.T) {
 }
 
 func TestWordsAndStatus(t *testing.T) {
-	words := func(s *server.Server, word string, reply io.Writer) { fmt.Fprint(reply, word, " ", s.Status().Mode) }
-	inBubble(t, server.Config{Words: words}, func(t *testing.T, h *host) {
+	inBubble(t, server.Config{Words: []string{"ruok"}}, func(t *testing.T, h *host) {
 		conn := h.dial()
-		fmt.Fprintln(conn, "stat")
+		fmt.Fprintln(conn, "ruok")
 		reply, err := io.ReadAll(conn)
 		check.OK(t, err)
-		check.Equal(t, string(reply), "stat standalone")
+		check.Equal(t, string(reply), "imok")
+		check.Equal(t, h.Status().Mode, server.Standalone)
 
 		c := h.connect()
 		c.Do(Create("/a", "abc", wire.ModeEphemeral), Watch(wire.OpGetChildren, "/a"))
@@ -127,7 +127,7 @@ func TestWordsAndStatus(t *testing.T) {
 		check.Equal(t, s.Zxid, c.LastZxid)
 		seen := h.Connections()[0]
 		check.Equal(t, fmt.Sprint(seen.Session, seen.Timeout, seen.LastOp, seen.LastXid), fmt.Sprint(c.Session, sessionTimeout, "GETC", 2))
-		check.Equal(t, h.Watches()[0], server.Watch{Session: c.Session, Path: "/a", Children: true})
+		check.Equal(t, h.Watches()[0], server.WatchInfo{Session: c.Session, Path: "/a", Children: true})
 		check.Equal(t, h.Sessions()[0].Ephemerals[0], "/a")
 		h.ResetTraffic()
 		check.Equal(t, h.Status().Traffic, server.Traffic{})

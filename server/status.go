@@ -2,7 +2,9 @@ package server
 
 import (
 	"cmp"
+	"io/fs"
 	"net"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -48,6 +50,17 @@ type Status struct {
 	MembersVersion int64
 	// Peers lists the members to which there is a link.
 	Peers []Peer
+}
+
+// Voters counts the members that vote. A standalone server is one.
+func (s Status) Voters() int {
+	n := 0
+	for _, m := range s.Members {
+		if !m.Observer {
+			n++
+		}
+	}
+	return max(n, 1)
 }
 
 // A Peer is another member, as this one sees it.
@@ -115,8 +128,22 @@ func (s *Server) Status() Status {
 	return status
 }
 
-// A Connection describes one client's connection.
-type Connection struct {
+// DiskBytes measures the data directory, passing over files that are purged meanwhile.
+func (s *Server) DiskBytes() int64 {
+	var total int64
+	_ = filepath.WalkDir(s.cfg.DataDir+string(filepath.Separator), func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			if info, err := entry.Info(); err == nil {
+				total += info.Size()
+			}
+		}
+		return nil
+	})
+	return total
+}
+
+// A connectionInfo describes one client's connection.
+type connectionInfo struct {
 	Addr   net.Addr
 	Opened time.Time
 	// Session and Timeout are zero until the handshake is done.
@@ -151,17 +178,17 @@ func (c *conn) answered(xid int32, op wire.Op, n int64, received, now time.Time)
 	c.last = lastRequest{op, xid, c.server.tree.Zxid(), now, latency}
 }
 
-// Connections lists the open connections, oldest first.
-func (s *Server) Connections() []Connection {
+// listConnections lists the open connections, oldest first.
+func (s *Server) listConnections() []connectionInfo {
 	s.mu.RLock()
-	list := make([]Connection, 0, len(s.conns))
+	list := make([]connectionInfo, 0, len(s.conns))
 	for _, c := range s.conns {
 		c.mu.Lock()
 		op := c.last.op.Abbreviation()
 		if c.last.op == opHandshake {
 			op = "SESS"
 		}
-		list = append(list, Connection{
+		list = append(list, connectionInfo{
 			Addr: c.socket.RemoteAddr(), Opened: c.opened, Session: c.session, Timeout: c.timeout,
 			Pending: c.pipeline.len(), Traffic: c.traffic,
 			LastOp: op, LastXid: c.last.xid, LastZxid: c.last.zxid, LastReply: c.last.at, LastLatency: c.last.latency,
@@ -169,12 +196,12 @@ func (s *Server) Connections() []Connection {
 		c.mu.Unlock()
 	}
 	s.mu.RUnlock()
-	slices.SortFunc(list, func(a, b Connection) int { return a.Opened.Compare(b.Opened) })
+	slices.SortFunc(list, func(a, b connectionInfo) int { return a.Opened.Compare(b.Opened) })
 	return list
 }
 
-// ResetTraffic sets the Traffic of the server and of every connection to zero.
-func (s *Server) ResetTraffic() {
+// resetTraffic sets the Traffic of the server and of every connection to zero.
+func (s *Server) resetTraffic() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.pastTraffic = Traffic{}
@@ -185,39 +212,41 @@ func (s *Server) ResetTraffic() {
 	}
 }
 
-// A Session describes a live session, whichever member it is connected to.
-type Session struct {
+// A sessionInfo describes a live session, whichever member it is connected to.
+type sessionInfo struct {
 	ID         int64
 	Timeout    time.Duration
 	Ephemerals []string
 }
 
-// Sessions lists the live sessions by ID. Writes wait while the list is made.
-func (s *Server) Sessions() (list []Session) {
+// listSessions lists the live sessions by ID. Writes wait while the list is made.
+func (s *Server) listSessions() (list []sessionInfo) {
 	s.mu.RLock()
 	for session := range s.tree.Sessions() {
-		list = append(list, Session{session.ID, time.Duration(session.TimeoutMillis) * time.Millisecond, session.Ephemerals("")})
+		list = append(list, sessionInfo{session.ID, time.Duration(session.TimeoutMillis) * time.Millisecond, session.Ephemerals("")})
 	}
 	s.mu.RUnlock()
-	slices.SortFunc(list, func(a, b Session) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortFunc(list, func(a, b sessionInfo) int { return cmp.Compare(a.ID, b.ID) })
 	return list
 }
 
-// A Watch is one session's watch on one path.
-type Watch struct {
+// A watchInfo is one session's watch on one path.
+type watchInfo struct {
 	Session int64
 	Path    string
 	// At most one of these is set. With none it is a one-shot watch on the node itself.
 	Children, Persistent, Recursive bool
 }
 
-// Watches lists the watches on this server by path. Writes wait while the list is made.
-func (s *Server) Watches() (list []Watch) {
+// listWatches lists the watches on this server by path. Writes wait while the list is made.
+func (s *Server) listWatches() (list []watchInfo) {
 	s.mu.RLock()
 	s.watches.Each(func(c *conn, path string, kind watch.Kinds) {
-		list = append(list, Watch{c.session, path, kind == watch.Children, kind == watch.Persistent, kind == watch.Recursive})
+		list = append(list, watchInfo{c.session, path, kind == watch.Children, kind == watch.Persistent, kind == watch.Recursive})
 	})
 	s.mu.RUnlock()
-	slices.SortFunc(list, func(a, b Watch) int { return cmp.Or(cmp.Compare(a.Path, b.Path), cmp.Compare(a.Session, b.Session)) })
+	slices.SortFunc(list, func(a, b watchInfo) int {
+		return cmp.Or(cmp.Compare(a.Path, b.Path), cmp.Compare(a.Session, b.Session))
+	})
 	return list
 }

@@ -10,7 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/conclave-go/conclave/internal/admin"
 	"github.com/conclave-go/conclave/internal/memnet"
 	"github.com/conclave-go/conclave/server"
 )
@@ -63,7 +62,7 @@ func (s *shared) start(ctx context.Context, logger *slog.Logger) (err error) {
 		return err
 	}
 	s.server, err = server.Start(ctx, server.Config{
-		DataDir: s.dir, NoSync: temporary, Listener: listener, Logger: logger, TTLNodes: true, Words: admin.Words("mntr"),
+		DataDir: s.dir, NoSync: temporary, Listener: listener, Logger: logger, TTLNodes: true, Words: []string{"mntr"},
 		TickTime: 50 * time.Millisecond, MaxSessionTimeout: 24 * time.Hour, ContainerCheckInterval: time.Second,
 	})
 	return err

@@ -70,7 +70,7 @@ func TestExpiredSessionNeverBecomesAnother(t *testing.T) {
 			check.Is(t, check.Receive(t, commit).Err, backend.ErrUnknownOutcome)
 		}
 		time.Sleep(timeout / 2)
-		check.Equal(t, len(r.server().Sessions()), 0)
+		check.Equal(t, r.server().Status().Sessions, 0)
 		check.Equal(t, len(check.Must(r.bystander().List(r.ctx, "/dir", nil))(t)), 1)
 	})
 }

@@ -51,10 +51,10 @@ func TestAbandonedWatchesShareOneOfGoZooKeepers(t *testing.T) {
 func TestMissingNodeLeavesNoWatchUnlessAsked(t *testing.T) {
 	onOneServer(t, func(t *testing.T, r *rig) {
 		c := r.open()
-		before := len(r.server().Watches())
+		before := r.server().Status().Watches
 		_, err := c.Get(r.ctx, "/gone", &backend.Watch{Context: r.ctx, Notify: func(bool) {}})
 		check.Is(t, err, backend.ErrNotFound)
-		check.Equal(t, len(r.server().Watches())-before+len(c.watches.shared), 0)
+		check.Equal(t, r.server().Status().Watches-before+len(c.watches.shared), 0)
 	})
 }
 

@@ -18,7 +18,6 @@ import (
 
 	"github.com/conclave-go/conclave/discovery"
 	"github.com/conclave-go/conclave/election"
-	"github.com/conclave-go/conclave/internal/admin"
 	"github.com/conclave-go/conclave/internal/check"
 	"github.com/conclave-go/conclave/internal/testrig/backends"
 	"github.com/conclave-go/conclave/lock"
@@ -60,7 +59,7 @@ func startEnsemble(t *testing.T) (url string, servers []*server.Server) {
 	var hosts []string
 	for i := range configs {
 		clients, peers := check.Must(net.Listen("tcp", "127.0.0.1:0"))(t), check.Must(net.Listen("tcp", "127.0.0.1:0"))(t)
-		configs[i] = server.Config{ID: int64(i + 1), DataDir: t.TempDir(), NoSync: true, Listener: clients, PeerListener: peers, Words: admin.Words("mntr")}
+		configs[i] = server.Config{ID: int64(i + 1), DataDir: t.TempDir(), NoSync: true, Listener: clients, PeerListener: peers, Words: []string{"mntr"}}
 		members, hosts = append(members, server.Member{ID: configs[i].ID, PeerAddress: peers.Addr().String()}), append(hosts, clients.Addr().String())
 	}
 	for _, cfg := range configs {

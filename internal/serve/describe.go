@@ -29,7 +29,7 @@ func Describe(settings *zoocfg.Settings, out io.Writer, log *slog.Logger) error 
 	list("clients", c.ClientAddress)
 	list("clients with TLS", c.SecureAddress)
 	list("HTTP", settings.HTTPAddresses...)
-	list("words", settings.Words...)
+	list("words", c.Words...)
 	row(true, "tick", c.TickTime)
 	row(len(c.SASLUsers) > 0, "SASL users", len(c.SASLUsers))
 	list("required schemes", c.RequireAuth...)

@@ -12,8 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/conclave-go/conclave/internal/admin"
-	"github.com/conclave-go/conclave/internal/admin/routes"
+	"github.com/conclave-go/conclave/internal/monitor"
 	"github.com/conclave-go/conclave/internal/zoocfg"
 	"github.com/conclave-go/conclave/server"
 )
@@ -59,7 +58,7 @@ type member struct {
 
 func start(ctx context.Context, settings zoocfg.Settings, log *slog.Logger) (m *member, err error) {
 	cfg := settings.Server
-	cfg.Logger, cfg.Words = log, admin.Words(settings.Words...)
+	cfg.Logger = log
 	if settings.PeerListenAddress != "" {
 		if cfg.PeerListener, err = listen(ctx, settings.PeerListenAddress); err != nil {
 			return nil, fmt.Errorf("listen for members: %w", err)
@@ -70,7 +69,7 @@ func start(ctx context.Context, settings zoocfg.Settings, log *slog.Logger) (m *
 		return nil, err
 	}
 	m.http = &http.Server{
-		Handler: routes.Handler(m.Server), ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+		Handler: monitor.Handler(m.Server), ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 		ReadTimeout: httpTimeout, WriteTimeout: httpTimeout, MaxHeaderBytes: httpHeaderBytes,
 	}
 	facts := []any{"address", m.Addr().String()}

@@ -14,7 +14,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/conclave-go/conclave/internal/admin"
 	"github.com/conclave-go/conclave/server"
 )
 
@@ -27,8 +26,6 @@ const (
 // Settings are what the files ask for.
 type Settings struct {
 	Server server.Config
-	// Words are the four-letter words to answer. "*" is all of them.
-	Words []string
 	// HTTPAddresses are where to serve metrics and health.
 	HTTPAddresses []string
 	// PeerListenAddress, if set, is listened on instead of the member's own address.
@@ -162,9 +159,9 @@ func (r *reader) address(hostKey, portKey string, defaultPort int) string {
 
 func (r *reader) readMonitoring(s *Settings) {
 	const whitelist = "4lw.commands.whitelist"
-	s.Words = r.list(whitelist)
-	for _, word := range s.Words {
-		if word != "*" && !admin.IsWord(word) {
+	s.Server.Words = r.list(whitelist)
+	for _, word := range s.Server.Words {
+		if word != "*" && !slices.Contains(server.Words(), word) {
 			r.warn(whitelist, "%q is not a word that this server answers", word)
 		}
 	}

@@ -133,9 +133,9 @@ func TestEveryKeyHoweverTheFileIsSaved(t *testing.T) {
 						{ID: 10, PeerAddress: "[2001:db8::a]:2888", ElectionPort: 3888, Observer: true, ClientAddress: "0.0.0.0:2181"},
 					},
 					PeerSecret: "sixteen bytes or more", PeerTimeout: 3 * time.Second, DiskTimeout: 4 * time.Second,
-					ReadOnlyMode: true, Reconfig: true,
+					ReadOnlyMode: true, Reconfig: true, Words: []string{"ruok", "mntr"},
 				},
-				Words: []string{"ruok", "mntr"}, HTTPAddresses: []string{":8081", "127.0.0.1:7000"}, PeerListenAddress: ":2889",
+				HTTPAddresses: []string{":8081", "127.0.0.1:7000"}, PeerListenAddress: ":2889",
 				Warnings: got.Warnings, Ignored: []string{"initLimit"},
 			})
 		})
@@ -146,11 +146,12 @@ func TestDefaults(t *testing.T) {
 	t.Chdir(t.TempDir())
 	dir := abs(t, "data")
 	got := check.Must(loadIn(t, "dataDir="+dir+"\nclientPort=2181\nminSessionTimeout=-1\ndataLogDir=\n", files{"data/myid": "not read"}))(t)
-	check.Equal(t, got.Server, server.Config{DataDir: dir, ClientAddress: ":2181", TickTime: 3 * time.Second, KeepSnapshots: 3})
-	check.Equal(t, slices.Concat(got.HTTPAddresses, got.Words, got.Warnings), nil)
+	check.Equal(t, got.Server, server.Config{DataDir: dir, ClientAddress: ":2181", TickTime: 3 * time.Second, KeepSnapshots: 3, Words: []string{}})
+	check.Equal(t, slices.Concat(got.HTTPAddresses, got.Server.Words, got.Warnings), nil)
 
 	local := check.Must(Local())(t)
-	check.Equal(t, local.Server, server.Config{DataDir: abs(t, "conclave-data"), ClientAddress: "127.0.0.1:2181", TickTime: 2 * time.Second, KeepSnapshots: 3})
+	check.Equal(t, local.Server, server.Config{DataDir: abs(t, "conclave-data"), ClientAddress: "127.0.0.1:2181", TickTime: 2 * time.Second, KeepSnapshots: 3,
+		Words: []string{"conf", "cons", "envi", "isro", "mntr", "ruok", "stat"}})
 	check.Equal(t, slices.Concat(local.HTTPAddresses, local.Warnings), nil)
 }
 

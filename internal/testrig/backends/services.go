@@ -11,7 +11,6 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 
-	"github.com/conclave-go/conclave/internal/admin"
 	"github.com/conclave-go/conclave/internal/faultnet"
 	"github.com/conclave-go/conclave/internal/testrig"
 	"github.com/conclave-go/conclave/server"
@@ -58,7 +57,7 @@ func startEmbedded() (*service, error) {
 		return nil, err
 	}
 	s, err := server.Start(context.Background(), server.Config{
-		DataDir: dir, NoSync: true, ClientAddress: "127.0.0.1:0", MaxConnectionsPerIP: -1, TTLNodes: true, Words: admin.Words("*"),
+		DataDir: dir, NoSync: true, ClientAddress: "127.0.0.1:0", MaxConnectionsPerIP: -1, TTLNodes: true, Words: []string{"*"},
 		TickTime: 200 * time.Millisecond, MaxSessionTimeout: time.Hour, ContainerCheckInterval: 500 * time.Millisecond,
 	})
 	if err != nil {

@@ -1,14 +1,12 @@
-// Package admin answers ZooKeeper's four-letter words.
-package admin
+package server
 
 import (
 	"fmt"
 	"io"
-	"io/fs"
+	"maps"
 	"math"
 	"net"
 	"os"
-	"path/filepath"
 	"runtime"
 	"runtime/debug"
 	"slices"
@@ -16,7 +14,6 @@ import (
 	"time"
 
 	"github.com/conclave-go/conclave/internal/buildinfo"
-	"github.com/conclave-go/conclave/server"
 )
 
 const notServing = "This ZooKeeper instance is not currently serving requests\n"
@@ -24,8 +21,8 @@ const notServing = "This ZooKeeper instance is not currently serving requests\n"
 // A query is one word being answered.
 type query struct {
 	io.Writer
-	server *server.Server
-	status server.Status
+	server *Server
+	status Status
 }
 
 func (q query) printf(format string, args ...any) { fmt.Fprintf(q, format, args...) }
@@ -55,29 +52,31 @@ var words = map[string]word{
 	"wchs": {answer: query.wchs},
 }
 
-// IsWord reports whether a server can answer name.
-func IsWord(name string) bool { return words[name].answer != nil }
+// Words lists the four-letter words that a server can answer, for [Config.Words].
+func Words() []string { return slices.Sorted(maps.Keys(words)) }
 
-// Words returns a [server.Config.Words] that answers the listed words, or all if
-// the list has "*". As in ZooKeeper, srvr is always answered, and so is isro in
-// read-only mode, where clients use it to find a member that takes writes.
-func Words(whitelist ...string) func(*server.Server, string, io.Writer) {
-	return func(s *server.Server, name string, reply io.Writer) {
-		word, known := words[name]
-		if !known {
-			return
-		}
-		if !slices.Contains(whitelist, name) && !slices.Contains(whitelist, "*") && name != "srvr" && (name != "isro" || !s.Config().ReadOnlyMode) {
-			fmt.Fprintf(reply, "%s is not executed because it is not in the whitelist.\n", name)
-			return
-		}
-		q := query{reply, s, s.Status()}
-		if q.status.Mode == server.Looking && !word.always {
-			q.printf(notServing)
-			return
-		}
-		word.answer(q)
+// answerWord writes nothing for a word that it does not know.
+func (s *Server) answerWord(name string, reply io.Writer) {
+	word, known := words[name]
+	if !known {
+		return
 	}
+	if !s.cfg.allowsWord(name) {
+		fmt.Fprintf(reply, "%s is not executed because it is not in the whitelist.\n", name)
+		return
+	}
+	q := query{reply, s, s.Status()}
+	if q.status.Mode == Looking && !word.always {
+		q.printf(notServing)
+		return
+	}
+	word.answer(q)
+}
+
+// allowsWord follows ZooKeeper, whose read-only clients use isro to find a member
+// that takes writes.
+func (c *Config) allowsWord(name string) bool {
+	return slices.Contains(c.Words, name) || slices.Contains(c.Words, "*") || name == "srvr" || name == "isro" && c.ReadOnlyMode
 }
 
 // version starts with the release of ZooKeeper whose protocol the server speaks,
@@ -96,16 +95,16 @@ var version = sync.OnceValue(func() string {
 
 func (q query) isro() {
 	switch q.status.Mode {
-	case server.Looking:
+	case Looking:
 		q.printf("null")
-	case server.ReadOnly:
+	case ReadOnly:
 		q.printf("ro")
 	default:
 		q.printf("rw")
 	}
 }
 
-func meanMillis(t server.Traffic) float64 {
+func meanMillis(t Traffic) float64 {
 	return math.Round(float64(t.TotalLatency)/float64(max(t.Answered, 1))/100) / 1e4
 }
 
@@ -114,7 +113,7 @@ func (q query) summary(withClients bool) {
 	q.printf("Zookeeper version: %s\n", version())
 	if withClients {
 		q.printf("Clients:\n")
-		for _, c := range q.server.Connections() {
+		for _, c := range q.server.listConnections() {
 			q.printf("%s)\n", briefly(c))
 		}
 		q.printf("\n")
@@ -125,7 +124,7 @@ func (q query) summary(withClients bool) {
 }
 
 func (q query) reset(what string) {
-	q.server.ResetTraffic()
+	q.server.resetTraffic()
 	q.printf("%s stats reset.\n", what)
 }
 
@@ -136,7 +135,7 @@ func (q query) envi() {
 	q.printf("go.version=%s\nos.name=%s\nos.arch=%s\n", runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }
 
-func port(addr net.Addr) int {
+func portOf(addr net.Addr) int {
 	if tcp, ok := addr.(*net.TCPAddr); ok {
 		return tcp.Port
 	}
@@ -144,12 +143,12 @@ func port(addr net.Addr) int {
 }
 
 func (q query) conf() {
-	c := q.server.Config()
+	c := &q.server.cfg
 	plain := q.server.Addr()
 	if c.Listener == nil && c.ClientAddress == "" {
 		plain = nil
 	}
-	q.printf("clientPort=%d\nsecureClientPort=%d\n", port(plain), port(q.server.SecureAddr()))
+	q.printf("clientPort=%d\nsecureClientPort=%d\n", portOf(plain), portOf(q.server.SecureAddr()))
 	q.printf("dataDir=%s\ndataLogDir=%[1]s\ntickTime=%d\n", c.DataDir, c.TickTime.Milliseconds())
 	q.printf("maxClientCnxns=%d\n", max(c.MaxConnectionsPerIP, 0))
 	q.printf("minSessionTimeout=%d\nmaxSessionTimeout=%d\n", c.MinSessionTimeout.Milliseconds(), c.MaxSessionTimeout.Milliseconds())
@@ -163,17 +162,4 @@ func (q query) conf() {
 	}
 }
 
-func (q query) dirs() { q.printf("datadir_size: %d\nlogdir_size: %[1]d\n", DiskBytes(q.server)) }
-
-// DiskBytes measures the data directory, passing over files that are purged meanwhile.
-func DiskBytes(s *server.Server) (total int64) {
-	_ = filepath.WalkDir(s.Config().DataDir+string(filepath.Separator), func(_ string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() {
-			if info, err := entry.Info(); err == nil {
-				total += info.Size()
-			}
-		}
-		return nil
-	})
-	return total
-}
+func (q query) dirs() { q.printf("datadir_size: %d\nlogdir_size: %[1]d\n", q.server.DiskBytes()) }

@@ -1,10 +1,8 @@
-package admin
+package server
 
 import (
 	"slices"
 	"time"
-
-	"github.com/conclave-go/conclave/server"
 )
 
 // mntr has ZooKeeper's keys first, and then this server's own.
@@ -26,14 +24,14 @@ func (q query) mntr() {
 	put("approximate_data_size", s.DataBytes)
 	put("global_sessions", s.Sessions)
 	put("uptime", time.Since(s.Started).Milliseconds())
-	put("quorum_size", Voters(s))
+	put("quorum_size", s.Voters())
 
 	put("server_id", s.ID)
 	put("leader_id", s.Leader)
 	put("zxid", s.Zxid)
 	put("digest", s.Digest)
 	put("requests_answered", s.Answered)
-	if s.Mode != server.Leader {
+	if s.Mode != Leader {
 		return
 	}
 	followers, observers := synced(s)
@@ -48,22 +46,12 @@ func (q query) mntr() {
 	put("max_member_lag", most)
 }
 
-// Voters counts the members that vote.
-func Voters(s server.Status) (n int) {
-	for _, m := range s.Members {
-		if !m.Observer {
-			n++
-		}
-	}
-	return max(n, 1)
-}
-
 // synced counts the peers that hold the leader's history.
-func synced(s server.Status) (followers, observers int) {
+func synced(s Status) (followers, observers int) {
 	for _, p := range s.Peers {
 		switch {
 		case !p.Synced:
-		case slices.ContainsFunc(s.Members, func(m server.Member) bool { return m.ID == p.ID && !m.Observer }):
+		case slices.ContainsFunc(s.Members, func(m Member) bool { return m.ID == p.ID && !m.Observer }):
 			followers++
 		default:
 			observers++

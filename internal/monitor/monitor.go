@@ -1,5 +1,5 @@
-// Package routes shows a server over HTTP, to Prometheus and to health checks.
-package routes
+// Package monitor shows a server over HTTP, to Prometheus and to health checks.
+package monitor
 
 import (
 	"fmt"

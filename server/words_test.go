@@ -1,4 +1,4 @@
-package admin_test
+package server_test
 
 import (
 	"fmt"
@@ -12,12 +12,11 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
-	"github.com/conclave-go/conclave/internal/admin"
 	"github.com/conclave-go/conclave/internal/check"
 	"github.com/conclave-go/conclave/server"
 )
 
-func start(t *testing.T, cfg server.Config) *server.Server {
+func startOnTCP(t *testing.T, cfg server.Config) *server.Server {
 	cfg.DataDir, cfg.NoSync, cfg.ClientAddress = t.TempDir(), true, "127.0.0.1:0"
 	s := check.Must(server.Start(t.Context(), cfg))(t)
 	t.Cleanup(func() { check.OK(t, s.Close()) })
@@ -31,7 +30,7 @@ func ask(t *testing.T, s *server.Server, word string) string {
 	return string(check.Must(io.ReadAll(conn))(t))
 }
 
-func expect(t *testing.T, s *server.Server, patterns map[string]string) {
+func wantAnswers(t *testing.T, s *server.Server, patterns map[string]string) {
 	t.Helper()
 	for word, pattern := range patterns {
 		if reply := ask(t, s, word); !regexp.MustCompile(`(?s)\A` + pattern + `\z`).MatchString(reply) {
@@ -42,7 +41,7 @@ func expect(t *testing.T, s *server.Server, patterns map[string]string) {
 
 // busy returns a server with one session, which has an ephemeral node and three watches.
 func busy(t *testing.T) (*server.Server, *zk.Conn) {
-	s := start(t, server.Config{Words: admin.Words("*")})
+	s := startOnTCP(t, server.Config{Words: []string{"*"}})
 	conn, _, err := zk.Connect([]string{s.Addr().String()}, 30*time.Second, zk.WithLogger(log.New(io.Discard, "", 0)))
 	check.OK(t, err)
 	t.Cleanup(conn.Close)
@@ -77,11 +76,11 @@ func TestGoZooKeeperParsesTheWords(t *testing.T) {
 	}
 }
 
-func TestReplies(t *testing.T) {
+func TestAnswersToTheWords(t *testing.T) {
 	t.Parallel()
 	s, conn := busy(t)
 	session, zxid := fmt.Sprintf("%#x", uint64(conn.SessionID())), s.Status().Zxid
-	expect(t, s, map[string]string{
+	wantAnswers(t, s, map[string]string{
 		"ruok": "imok",
 		"isro": "rw",
 		"envi": `Environment:\nzookeeper.version=3\.9\.0-.*`,
@@ -97,20 +96,21 @@ func TestReplies(t *testing.T) {
 	})
 	conn.Close()
 	check.Eventually(t, "the client has gone", func() bool { return s.Status().Connections == 0 })
-	expect(t, s, map[string]string{"srst": "Server stats reset.\n"})
-	expect(t, s, map[string]string{"srvr": ".*Received: 0\n.*"})
+	wantAnswers(t, s, map[string]string{"srst": "Server stats reset.\n"})
+	wantAnswers(t, s, map[string]string{"srvr": ".*Received: 0\n.*"})
 }
 
-func TestWhitelist(t *testing.T) {
+func TestOnlyListedWordsAreAnswered(t *testing.T) {
 	t.Parallel()
-	expect(t, start(t, server.Config{Words: admin.Words("ruok")}), map[string]string{
+	wantAnswers(t, startOnTCP(t, server.Config{Words: []string{"ruok"}}), map[string]string{
 		"ruok": "imok",
 		"srvr": "Zookeeper version: .*",
 		"dump": "dump is not executed because it is not in the whitelist.\n",
 		"isro": "isro is not executed .*",
 		"abcd": "",
 	})
-	expect(t, start(t, server.Config{Words: admin.Words(), ReadOnlyMode: true}), map[string]string{"isro": "rw"})
+	wantAnswers(t, startOnTCP(t, server.Config{}), map[string]string{"srvr": "Zookeeper version: .*", "ruok": "ruok is not executed .*"})
+	wantAnswers(t, startOnTCP(t, server.Config{ReadOnlyMode: true}), map[string]string{"isro": "rw"})
 }
 
 func TestWordsOfAnEnsemble(t *testing.T) {
@@ -122,11 +122,11 @@ func TestWordsOfAnEnsemble(t *testing.T) {
 		listeners, members = append(listeners, l), append(members, server.Member{ID: id, PeerAddress: l.Addr().String(), Observer: id == 2})
 	}
 	join := func(id int64) *server.Server {
-		return start(t, server.Config{Words: admin.Words("*"), ID: id, Members: members, PeerListener: listeners[id]})
+		return startOnTCP(t, server.Config{Words: []string{"*"}, ID: id, Members: members, PeerListener: listeners[id]})
 	}
 	first := join(0)
 	const notServing = "This ZooKeeper instance is not currently serving requests\n"
-	expect(t, first, map[string]string{"ruok": "imok", "isro": "null", "srvr": notServing, "mntr": notServing})
+	wantAnswers(t, first, map[string]string{"ruok": "imok", "isro": "null", "srvr": notServing, "mntr": notServing})
 
 	second, observer := join(1), join(2)
 	check.Eventually(t, "the leader reports the others", func() bool {
@@ -135,7 +135,7 @@ func TestWordsOfAnEnsemble(t *testing.T) {
 			strings.Contains(reply, "zk_member_2_lag\t0\n") && strings.Contains(reply, "zk_server_state\tfollower\n")
 	})
 	check.OK(t, observer.WaitReady(t.Context()))
-	expect(t, observer, map[string]string{
+	wantAnswers(t, observer, map[string]string{
 		"srvr": ".*Mode: observer\n.*",
 		"conf": `.*serverId=2\nmembership: \nserver.0=.*:observer\nversion=0`,
 	})

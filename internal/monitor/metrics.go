@@ -1,11 +1,10 @@
-package routes
+package monitor
 
 import (
 	"strconv"
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/conclave-go/conclave/internal/admin"
 	"github.com/conclave-go/conclave/server"
 )
 
@@ -29,13 +28,13 @@ func collect(srv *server.Server, out chan<- prometheus.Metric) {
 	}
 	gauge("id", "This member's ID.", s.ID)
 	gauge("leader_id", "The leader's ID, or -1.", s.Leader)
-	gauge("voters", "Members that vote.", int64(admin.Voters(s)))
+	gauge("voters", "Members that vote.", int64(s.Voters()))
 	// A float cannot hold a whole zxid.
 	gauge("epoch", "The high half of the last zxid applied. It grows with each new leader.", s.Zxid>>32)
 	gauge("zxid_counter", "The low half of the last zxid applied.", int64(uint32(s.Zxid)))
 	gauge("nodes", "Nodes in the tree.", s.Nodes)
 	gauge("data_bytes", "Size of the tree's data.", s.DataBytes)
-	gauge("disk_bytes", "Size of the data directory.", admin.DiskBytes(srv))
+	gauge("disk_bytes", "Size of the data directory.", srv.DiskBytes())
 	gauge("ephemerals", "Ephemeral nodes in the ensemble.", int64(s.Ephemerals))
 	gauge("sessions", "Live sessions in the ensemble.", int64(s.Sessions))
 	gauge("connections", "Client connections to this member.", int64(s.Connections))

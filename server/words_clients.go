@@ -1,22 +1,20 @@
-package admin
+package server
 
 import (
 	"cmp"
 	"fmt"
 	"slices"
-
-	"github.com/conclave-go/conclave/server"
 )
 
 // briefly returns the start of a connection's line, with its bracket open.
-func briefly(c server.Connection) string {
+func briefly(c connectionInfo) string {
 	return fmt.Sprintf(" /%s[1](queued=%d,recved=%d,sent=%d", c.Addr, c.Pending, c.Received, c.Sent)
 }
 
 // cons leaves out connections that have no session, such as the asker's own:
 // go-zookeeper fails on their short lines.
 func (q query) cons() {
-	for _, c := range q.server.Connections() {
+	for _, c := range q.server.listConnections() {
 		if c.Session == 0 {
 			continue
 		}
@@ -29,12 +27,12 @@ func (q query) cons() {
 }
 
 func (q query) dump() {
-	sessions := q.server.Sessions()
+	sessions := q.server.listSessions()
 	q.printf("SessionTracker dump:\nGlobal Sessions(%d):\n", len(sessions))
 	for _, s := range sessions {
 		q.printf("%#x\t%dms\n", uint64(s.ID), s.Timeout.Milliseconds())
 	}
-	sessions = slices.DeleteFunc(sessions, func(s server.Session) bool { return len(s.Ephemerals) == 0 })
+	sessions = slices.DeleteFunc(sessions, func(s sessionInfo) bool { return len(s.Ephemerals) == 0 })
 	q.printf("ephemeral nodes dump:\nSessions with Ephemerals (%d):\n", len(sessions))
 	for _, s := range sessions {
 		q.printf("%#x:\n", uint64(s.ID))
@@ -45,7 +43,7 @@ func (q query) dump() {
 }
 
 func (q query) wchs() {
-	watches := q.server.Watches()
+	watches := q.server.listWatches()
 	sessions, paths := map[int64]bool{}, map[string]bool{}
 	for _, w := range watches {
 		sessions[w.Session], paths[w.Path] = true, true
@@ -53,24 +51,24 @@ func (q query) wchs() {
 	q.printf("%d connections watching %d paths\nTotal watches:%d\n", len(sessions), len(paths), len(watches))
 }
 
-func (q query) wchp() { q.outline(q.server.Watches(), watchPath, watchSession) }
+func (q query) wchp() { q.outline(q.server.listWatches(), watchPath, watchSession) }
 
 func (q query) wchc() {
-	watches := q.server.Watches()
-	slices.SortStableFunc(watches, func(a, b server.Watch) int { return cmp.Compare(a.Session, b.Session) })
+	watches := q.server.listWatches()
+	slices.SortStableFunc(watches, func(a, b watchInfo) int { return cmp.Compare(a.Session, b.Session) })
 	q.outline(watches, watchSession, watchPath)
 }
 
 // watchPath escapes control characters: a client may watch a path that no node can have.
-func watchPath(w server.Watch) string {
+func watchPath(w watchInfo) string {
 	quoted := fmt.Sprintf("%q", w.Path)
 	return quoted[1 : len(quoted)-1]
 }
 
-func watchSession(w server.Watch) string { return fmt.Sprintf("%#x", uint64(w.Session)) }
+func watchSession(w watchInfo) string { return fmt.Sprintf("%#x", uint64(w.Session)) }
 
 // outline lists the items of sorted watches under their headings.
-func (q query) outline(watches []server.Watch, heading, item func(server.Watch) string) {
+func (q query) outline(watches []watchInfo, heading, item func(watchInfo) string) {
 	for i, w := range watches {
 		first := i == 0 || heading(watches[i-1]) != heading(w)
 		if first {
