@@ -15,7 +15,9 @@ const (
 	MaxCommitOps  = 50        // operations in a commit
 	MaxPathLength = 1024      // bytes in a path, not counting the namespace
 	MaxPathDepth  = 32        // names in a path, not counting the namespace
+)
 
+const (
 	maxNamespaceLength = 200
 	// suffixRoom is left in a sequential name for what the service adds.
 	suffixRoom = 32

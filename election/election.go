@@ -73,8 +73,9 @@ func (e *Election) Campaign(ctx context.Context, value string) (*Leadership, err
 // Run campaigns, and calls lead while leading, with a context that ends with
 // ctx or the leadership. After a loss it waits for lead to return and stands
 // again, through outages of any length. If lead returns while still leading,
-// Run resigns and returns lead's error. It also fails when ctx ends or the
-// client is closed, but never returns before lead has.
+// Run resigns and returns lead's error. It also fails when ctx ends, with
+// lead's error or else ctx's, and with [recipes.ErrClosed] when the client is
+// closed, but never returns before lead has.
 func (e *Election) Run(ctx context.Context, value string, lead func(ctx context.Context, l *Leadership) error) error {
 	for {
 		l, err := e.Campaign(core.Patient(ctx), value)

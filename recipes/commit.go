@@ -7,9 +7,11 @@ import (
 )
 
 type (
-	// An Op is one step of a commit. Its If method makes it require a version.
+	// An Op is one step of a commit. Its If method makes it require a version,
+	// as in Set(path, data).If(node.Version).
 	Op = backend.Op
-	// A Result is what one step of a commit did.
+	// A Result is what one step of a commit did: the node's Path, with its suffix
+	// if it is sequential, and its new Version.
 	Result = backend.Result
 )
 

@@ -51,6 +51,6 @@ var (
 	ErrReleased = core.ErrReleased
 )
 
-// An Error names the operation and path that failed. For a commit, its Index
-// says which operation was refused.
+// An Error names the Op and Path that failed, and has the cause in Err. For a
+// commit, its Index says which operation was refused; see [backend.Error].
 type Error = backend.Error

@@ -10,9 +10,11 @@ import (
 )
 
 type (
-	// A Node is what a path held when it was read.
+	// A Node is what a path held when it was read: its Data and Version, and more
+	// that [backend.Node] describes. Its Exists method is false for the zero Node.
 	Node = backend.Node
 	// A Version identifies one value of a node, for a conditional write.
+	// Compare it only for equality.
 	Version = backend.Version
 	// A Mode says how long a created node lives and who names it.
 	Mode = backend.Mode

@@ -40,7 +40,7 @@ func WithSessionTimeout(timeout time.Duration) Option {
 
 // WithGrace ends the context of a hold that is timing out this much earlier,
 // for work that needs time to stop. It is at most a third of the session
-// timeout, and comes off the outage that a hold survives.
+// timeout, and comes off the outage that a hold survives. The default is zero.
 func WithGrace(grace time.Duration) Option {
 	return func(s *settings) { s.client.Grace = grace }
 }
