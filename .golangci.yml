@@ -37,6 +37,7 @@ linters:
             - "${base-path}/server/**"
             - "!$test"
           allow:
+            - github.com/conclave-go/conclave/internal/buildinfo
             - github.com/conclave-go/conclave/server
           deny: [{pkg: github.com/conclave-go/conclave, desc: the server imports no client code}]
         backend:
@@ -57,7 +58,6 @@ linters:
           allow:
             - github.com/conclave-go/conclave/backend$
             - github.com/conclave-go/conclave/backend/zookeeper
-            - github.com/conclave-go/conclave/internal/admin$
             - github.com/conclave-go/conclave/internal/memnet
             - github.com/conclave-go/conclave/server$
           deny: [{pkg: github.com/conclave-go/conclave, desc: a driver knows no recipes}]
