@@ -291,7 +291,7 @@ func TestAClosedStoreSaysSo(t *testing.T) {
 	t.Parallel()
 	ctx, r := t.Context(), open(t, recipestest.NewClient(t).Client, filepath.Join(t.TempDir(), "history.db"))
 	check.OK(t, r.Close())
-	check.Is(t, check.Err(r.Store.Set(ctx, path, config.Document{Data: []byte("rate: 1")}, 0, history.Note{})), recipes.ErrClosed)
+	check.Is(t, check.Err(r.Set(ctx, path, config.Document{Data: []byte("rate: 1")}, 0, history.Note{})), recipes.ErrClosed)
 	check.Is(t, check.Err(r.Revisions(ctx, path, 0)), recipes.ErrClosed)
 	check.Is(t, check.Err(r.Document(ctx, path, 1)), recipes.ErrClosed)
 	check.Is(t, check.Err(r.Refill(ctx)), recipes.ErrClosed)
