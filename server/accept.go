@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/conclave-go/conclave/server/internal/frame"
+	"github.com/conclave-go/conclave/server/internal/outlet"
 )
 
 // accept serves a listener until the server stops. secure is nil for the plain port.
@@ -45,6 +46,7 @@ func (s *Server) newConn(socket net.Conn, secure *tls.Config) *conn {
 	if secure != nil {
 		c.socket = tls.Server(socket, secure)
 	}
+	c.outlet = outlet.Of(c.socket)
 	// A connection outlasts s.ctx by long enough for a stopping replica's last replies.
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
 	c.in, c.login, c.watcher.Owner = frame.NewReader(c.socket, s.staging), s.policy.NewLogin(c.ip), c

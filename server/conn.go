@@ -10,6 +10,7 @@ import (
 
 	"github.com/conclave-go/conclave/server/internal/auth"
 	"github.com/conclave-go/conclave/server/internal/frame"
+	"github.com/conclave-go/conclave/server/internal/outlet"
 	"github.com/conclave-go/conclave/server/internal/tree"
 	"github.com/conclave-go/conclave/server/internal/watch"
 	"github.com/conclave-go/conclave/server/internal/wire"
@@ -35,13 +36,14 @@ type misuse struct{ error }
 var errSlowClient = misuse{errors.New("the client does not read its events")}
 
 // A conn is one client's connection. One goroutine reads and handles its
-// requests. Its output is written by that goroutine, or by one started for the
-// purpose when the output comes from the log, so that a slow client never holds
-// up anyone else.
+// requests, and writes the replies that it makes. Output that comes from the log
+// is offered to the socket, and what that does not take is left to a goroutine
+// started for the purpose, so that a slow client never holds up anyone else.
 type conn struct {
 	server *Server
 	id     uint64 // the tag of its proposals
 	socket net.Conn
+	outlet outlet.Outlet
 	ip     netip.Addr // zero unless the socket is TCP
 	opened time.Time
 	ctx    context.Context
@@ -110,7 +112,7 @@ func (c *conn) closeLocked(reason error) {
 }
 
 // claimFlush reports whether there is output and no writer. If so, the caller
-// has become the writer, and must call flushInBackground.
+// has become the writer, and must call offerOutput.
 func (c *conn) claimFlush() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -122,6 +124,21 @@ func (c *conn) claimFlush() bool {
 }
 
 func (c *conn) flushInBackground() { c.server.routines.Go(c.flush) }
+
+// offerOutput is a flush that never waits for the client.
+func (c *conn) offerOutput() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.out) <= keepOutputBytes {
+		c.out = c.out[:copy(c.out, c.out[c.outlet.Offer(c.out):])]
+	}
+	if len(c.out) > 0 || c.closed {
+		c.flushInBackground()
+		return
+	}
+	c.flushing = false
+	c.rouse()
+}
 
 // flush writes until there is no output left.
 func (c *conn) flush() {

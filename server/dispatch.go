@@ -209,17 +209,11 @@ func (c *conn) replySize(r *wire.Request) (int, bool) {
 }
 
 // submit hands the batch's writes to the log, in order.
-func (c *conn) submit() (err error) {
-	for _, entry := range c.proposals {
-		if entry == nil {
-			err = c.server.replica.Sync(c.ctx, c.term.Term, c.id)
-		} else {
-			err = c.server.replica.Propose(c.ctx, c.term.Term, c.id, entry)
-		}
-		if err != nil {
-			break
-		}
+func (c *conn) submit() error {
+	if len(c.proposals) == 0 {
+		return nil
 	}
+	err := c.server.replica.Propose(c.ctx, c.term.Term, c.id, c.proposals...)
 	clear(c.proposals)
 	c.proposals = c.proposals[:0]
 	return err

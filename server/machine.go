@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/conclave-go/conclave/server/internal/history"
@@ -42,11 +43,27 @@ func (m *machine) Apply(entries []replica.Entry) {
 		m.mu.Unlock()
 		entries = entries[n:]
 	}
-	for _, c := range m.dirty {
-		c.flushInBackground()
+	m.flush()
+}
+
+// flush writes a few connections' output itself, and shares out any more.
+func (m *machine) flush() {
+	const few, share = 4, 128
+	offer := func(conns []*conn) {
+		for _, c := range conns {
+			c.offerOutput()
+		}
 	}
-	clear(m.dirty)
-	m.dirty = m.dirty[:0]
+	if len(m.dirty) <= few {
+		offer(m.dirty)
+		clear(m.dirty)
+		m.dirty = m.dirty[:0]
+		return
+	}
+	for conns := range slices.Chunk(m.dirty, share) {
+		m.routines.Go(func() { offer(conns) })
+	}
+	m.dirty = nil
 }
 
 func (m *machine) apply(e *replica.Entry) {

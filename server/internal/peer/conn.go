@@ -12,6 +12,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/conclave-go/conclave/server/internal/outlet"
 	"github.com/conclave-go/conclave/server/internal/zab"
 )
 
@@ -36,15 +37,38 @@ type Conn struct {
 	// Peer is the other end's greeting.
 	Peer Hello
 
-	socket  net.Conn // beneath any TLS, whose own Close may wait for the peer
+	socket  *buffer // beneath any TLS, whose own Close may wait for the peer
+	outlet  outlet.Outlet
 	stream  net.Conn
 	timeout time.Duration
 	in      *bufio.Reader
 	out     []byte
 }
 
-// Send writes messages in one write.
+// Send writes messages, after whatever Offer left, in one write.
 func (c *Conn) Send(messages []zab.Message) error {
+	if err := c.queue(messages); err != nil {
+		return err
+	}
+	b := c.socket.peek()
+	allowed := c.timeout + time.Duration(len(b)/slowestBytesPerSecond)*time.Second
+	if err := c.socket.SetWriteDeadline(time.Now().Add(allowed)); err != nil {
+		return err
+	}
+	n, err := c.socket.Conn.Write(b)
+	c.socket.discard(n)
+	return err
+}
+
+// Offer is Send that never waits for the peer. Unless it reports that all was sent, a Send must follow.
+func (c *Conn) Offer(messages []zab.Message) (sent bool, _ error) {
+	if err := c.queue(messages); err != nil {
+		return false, err
+	}
+	return c.socket.discard(c.outlet.Offer(c.socket.peek())), nil
+}
+
+func (c *Conn) queue(messages []zab.Message) error {
 	b := c.out[:0]
 	for i := range messages {
 		start := len(b)
@@ -55,10 +79,6 @@ func (c *Conn) Send(messages []zab.Message) error {
 	}
 	if cap(b) <= maxIdleBufferBytes {
 		c.out = b
-	}
-	allowed := c.timeout + time.Duration(len(b)/slowestBytesPerSecond)*time.Second
-	if err := c.stream.SetWriteDeadline(time.Now().Add(allowed)); err != nil {
-		return err
 	}
 	_, err := c.stream.Write(b)
 	return err

@@ -10,6 +10,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/conclave-go/conclave/server/internal/outlet"
 	"github.com/conclave-go/conclave/server/internal/zab"
 )
 
@@ -47,10 +48,10 @@ type Greeter struct {
 
 // Dialled greets the member that raw was opened to. It closes raw if it fails.
 func (g Greeter) Dialled(ctx context.Context, raw net.Conn, self Hello, to zab.Member) (*Conn, error) {
-	c := g.wrap(raw, func() net.Conn {
+	c := g.wrap(raw, func(socket net.Conn) net.Conn {
 		config := g.TLS.Clone()
 		config.ServerName, _, _ = net.SplitHostPort(to.Addr) // without a name the handshake fails
-		return tls.Client(raw, config)
+		return tls.Client(socket, config)
 	})
 	return g.handshake(ctx, c, func() error {
 		if err := c.greet(self, to.ID); err != nil {
@@ -69,7 +70,7 @@ func (g Greeter) Dialled(ctx context.Context, raw net.Conn, self Hello, to zab.M
 // Accepted answers whoever opened raw. If that is one of the known members and has a certificate, it
 // must be for the member's host. It closes raw if it fails.
 func (g Greeter) Accepted(ctx context.Context, raw net.Conn, self Hello, known []zab.Member) (*Conn, error) {
-	c := g.wrap(raw, func() net.Conn { return tls.Server(raw, g.TLS) })
+	c := g.wrap(raw, func(socket net.Conn) net.Conn { return tls.Server(socket, g.TLS) })
 	return g.handshake(ctx, c, func() error {
 		refusal := c.hear(self)
 		if refusal == nil {
@@ -97,10 +98,11 @@ func (g Greeter) checkHost(c *Conn, known []zab.Member) error {
 	return nil
 }
 
-func (g Greeter) wrap(raw net.Conn, secure func() net.Conn) *Conn {
-	c := &Conn{socket: raw, stream: raw, timeout: g.Timeout}
+func (g Greeter) wrap(raw net.Conn, secure func(socket net.Conn) net.Conn) *Conn {
+	socket := &buffer{Conn: raw}
+	c := &Conn{socket: socket, outlet: outlet.Of(raw), stream: socket, timeout: g.Timeout}
 	if g.TLS != nil {
-		c.stream = secure()
+		c.stream = secure(socket)
 	}
 	return c
 }
@@ -117,7 +119,7 @@ func (g Greeter) handshake(ctx context.Context, c *Conn, exchange func() error) 
 		c.Close()
 		return nil, err
 	}
-	c.in = bufio.NewReaderSize(c.stream, bufferBytes)
+	c.in, c.socket.keeping = bufio.NewReaderSize(c.stream, bufferBytes), true
 	return c, nil
 }
 

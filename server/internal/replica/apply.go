@@ -6,30 +6,38 @@ import (
 	"github.com/conclave-go/conclave/server/internal/zab"
 )
 
-// applyEvents is the only caller of the state machine's ordered methods.
 func (r *Replica) applyEvents() {
-	var events []zab.Event
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for !r.stopped {
-		if events = r.node.TakeEvents(events[:0]); len(events) == 0 {
+		if r.needsApplier() {
+			r.applyBatch()
+		} else {
 			r.hasEvents.Wait()
-			continue
 		}
-		r.changed.Broadcast()
-		r.mu.Unlock()
-		var err error
-		for i := 0; i < len(events) && err == nil; i++ {
-			err = r.carryOut(&events[i])
-		}
-		r.mu.Lock()
-		if err != nil {
-			r.stop(err)
-			return
-		}
-		r.settleConfirms(events)
-		clear(events)
 	}
+}
+
+func (r *Replica) needsApplier() bool { return len(r.events) == 0 && r.node.HasEvents() }
+
+// applyBatch is the only caller of the state machine's ordered methods. It releases the lock meanwhile.
+func (r *Replica) applyBatch() {
+	events := r.node.TakeEvents(r.events)
+	r.events = events
+	r.changed.Broadcast()
+	r.mu.Unlock()
+	var err error
+	for i := 0; i < len(events) && err == nil; i++ {
+		err = r.carryOut(&events[i])
+	}
+	r.mu.Lock()
+	if err != nil {
+		r.stop(err)
+		return
+	}
+	r.settleConfirms(events)
+	clear(events)
+	r.events = events[:0]
 }
 
 func (r *Replica) carryOut(e *zab.Event) error {

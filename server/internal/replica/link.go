@@ -14,6 +14,10 @@ type link struct {
 	*peer.Conn
 	dialler     ID
 	hasMessages sync.Cond
+	outgoing    []zab.Message
+	sending     bool // one goroutine at a time
+	unsent      bool // an Offer left bytes behind
+	unread      bool // its reader is doing another's work
 	closed      bool
 }
 
@@ -82,11 +86,14 @@ func (r *Replica) receive(l *link) {
 		r.mu.Lock()
 		for i := 0; i < len(messages) && !l.closed; i++ {
 			r.node.Step(l.Peer.ID, &messages[i])
-			r.notify()
+			r.heed()
 		}
 		if err != nil {
 			r.broke(l, err)
 		}
+		l.unread = true
+		r.hurry()
+		l.unread = false
 		for !l.closed && r.node.Swamped() {
 			r.changed.Wait()
 		}
@@ -97,22 +104,33 @@ func (r *Replica) receive(l *link) {
 }
 
 func (r *Replica) send(l *link) {
-	var messages []zab.Message
+	write := func(messages []zab.Message) (bool, error) { return true, l.Send(messages) }
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for !l.closed {
-		if !r.node.HasMessages(l.Peer.ID) {
+		if r.needsSender(l) {
+			r.sendBatch(l, write)
+			r.notify()
+		} else {
 			l.hasMessages.Wait()
-			continue
 		}
-		messages = r.node.TakeMessages(l.Peer.ID, messages[:0])
-		r.notify()
-		r.mu.Unlock()
-		err := l.Send(messages)
-		clear(messages)
-		r.mu.Lock()
-		if err != nil {
-			r.broke(l, err)
-		}
+	}
+}
+
+func (r *Replica) needsSender(l *link) bool {
+	return !l.sending && (l.unsent || r.node.HasMessages(l.Peer.ID))
+}
+
+// sendBatch releases the lock while it writes.
+func (r *Replica) sendBatch(l *link, write func([]zab.Message) (sent bool, _ error)) {
+	l.sending, l.outgoing = true, r.node.TakeMessages(l.Peer.ID, l.outgoing[:0])
+	r.heed()
+	r.changed.Broadcast()
+	r.mu.Unlock()
+	sent, err := write(l.outgoing)
+	clear(l.outgoing)
+	r.mu.Lock()
+	if l.sending, l.unsent = false, !sent; err != nil {
+		r.broke(l, err)
 	}
 }

@@ -24,6 +24,6 @@ func (r *Replica) writeLog() {
 		if !r.snapshotting && r.store.CheckpointDue() {
 			r.snapshotting = r.node.Checkpoint()
 		}
-		r.notify()
+		r.hurry()
 	}
 }

@@ -94,11 +94,21 @@ func (r *Replica) tick() {
 		r.mu.Unlock()
 		select {
 		case <-ticker.C:
-			r.step(r.node.Tick)
+			r.step(r.tickNode)
 		case <-r.Done():
 			return
 		}
 	}
+}
+
+// tickNode does not hold a slow Apply against the peer whose reader is making it.
+func (r *Replica) tickNode() {
+	for _, l := range r.links {
+		if l.unread {
+			r.node.LinkUnread(l.Peer.ID)
+		}
+	}
+	r.node.Tick()
 }
 
 func (r *Replica) hello() peer.Hello {

@@ -15,6 +15,7 @@ import (
 
 // Replica is one running member. One goroutine writes the log, one applies it, and each link has one
 // to read and one to write. They meet in the zab.Node, under one lock that is never held for I/O.
+// While the node is quiet they do some of each other's work: see hurry.
 type Replica struct {
 	cfg     Config
 	machine StateMachine
@@ -29,6 +30,7 @@ type Replica struct {
 	links        []*link
 	confirms     map[uint64]confirmation
 	lastConfirm  uint64
+	events       []zab.Event // those being carried out, by one goroutine at a time
 	snapshotting bool
 	closing      bool
 	stopped      bool
@@ -95,26 +97,52 @@ func (r *Replica) open() (err error) {
 	return err
 }
 
-// notify wakes whoever has work. It follows every input to the node, under the same hold of the lock.
-func (r *Replica) notify() {
+// heed closes the links that the node has dropped, and stops if it has failed. It follows every input
+// to the node, under the same hold of the lock.
+func (r *Replica) heed() {
 	for _, drop := range r.node.TakeDrops() {
 		r.unlink(r.link(drop.Peer), drop.Reason)
 	}
 	if err := r.node.Err(); err != nil {
 		r.stop(err)
 	}
+}
+
+// notify heeds the node, and wakes whoever has work.
+func (r *Replica) notify() {
+	r.heed()
 	for _, l := range r.links {
-		if r.node.HasMessages(l.Peer.ID) {
+		if r.needsSender(l) {
 			l.hasMessages.Signal()
 		}
 	}
 	if r.node.HasWrites() {
 		r.hasWrites.Signal()
 	}
-	if r.node.HasEvents() {
+	if r.needsApplier() {
 		r.hasEvents.Signal()
 	}
 	r.changed.Broadcast()
+}
+
+// hurry is notify for an input that a client may be waiting on. While the node is quiet, the caller
+// applies and sends for itself, since each goroutine woken would add to the client's wait. It never
+// waits for a peer or a client, but does release the lock.
+func (r *Replica) hurry() {
+	if r.heed(); r.node.Quiet() && !r.stopped {
+		if r.node.HasWrites() {
+			r.hasWrites.Signal()
+		}
+		if r.needsApplier() {
+			r.applyBatch()
+		}
+		for i := 0; i < len(r.links); i++ { // which may change meanwhile; notify sees to any that is missed
+			if l := r.links[i]; r.needsSender(l) && !l.unsent {
+				r.sendBatch(l, l.Offer)
+			}
+		}
+	}
+	r.notify()
 }
 
 // await waits, with the lock held, until ready reports true or the member stops.

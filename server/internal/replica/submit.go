@@ -9,18 +9,11 @@ import (
 // confirmTag marks the tags that Confirm uses. Callers keep theirs below it.
 const confirmTag = 1 << 63
 
-// Propose submits a request, which the caller must not change afterwards. It waits only while the
-// queues are full.
-func (r *Replica) Propose(ctx context.Context, term Term, tag uint64, request []byte) error {
-	if len(request) > MaxRequestBytes {
-		return ErrTooLarge
-	}
-	return r.submit(ctx, term, zab.KindRequest, tag, request)
-}
-
-// Sync submits a barrier. Once it is applied, so is everything committed anywhere before the call.
-func (r *Replica) Sync(ctx context.Context, term Term, tag uint64) error {
-	return r.submit(ctx, term, zab.KindBarrier, tag, nil)
+// Propose submits requests in order, which the caller must not change afterwards. A nil one is a
+// barrier: once that is applied, so is everything committed anywhere before the call. Propose waits
+// only while the queues are full, and after an error it may have submitted some.
+func (r *Replica) Propose(ctx context.Context, term Term, tag uint64, requests ...[]byte) error {
+	return r.submit(ctx, term, zab.KindRequest, tag, requests...)
 }
 
 // Reconfigure submits a change of members. It comes back as an entry of zab.KindReconfig or
@@ -29,14 +22,27 @@ func (r *Replica) Reconfigure(ctx context.Context, term Term, tag uint64, ifVers
 	return r.submit(ctx, term, zab.KindReconfig, tag, zab.ReconfigRequest(ifVersion, members))
 }
 
-func (r *Replica) submit(ctx context.Context, term Term, kind zab.Kind, tag uint64, data []byte) error {
+func (r *Replica) submit(ctx context.Context, term Term, kind zab.Kind, tag uint64, requests ...[]byte) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if err := r.admit(ctx, term); err != nil {
-		return err
+	defer r.hurry()
+	for _, data := range requests {
+		if len(data) > MaxRequestBytes {
+			return ErrTooLarge
+		}
+		if r.node.Congested() {
+			r.notify() // or the wait could be for this call's own requests
+		}
+		if err := r.admit(ctx, term); err != nil {
+			return err
+		}
+		if data == nil {
+			r.node.Submit(zab.KindBarrier, tag, nil)
+		} else {
+			r.node.Submit(kind, tag, data)
+		}
+		r.heed()
 	}
-	r.node.Submit(kind, tag, data)
-	r.notify()
 	return nil
 }
 
@@ -52,7 +58,7 @@ func (r *Replica) admit(ctx context.Context, term Term) error {
 
 func (r *Replica) inTerm(term Term) bool { return !r.stopped && r.node.InTerm(term) }
 
-// Confirm is Sync that waits for the barrier to be applied.
+// Confirm submits a barrier, and waits for it to be applied.
 func (r *Replica) Confirm(ctx context.Context, term Term) error {
 	r.mu.Lock()
 	if err := r.admit(ctx, term); err != nil {

@@ -62,6 +62,13 @@ func (n *Node) LinkDown(id ID) {
 	}
 }
 
+// LinkUnread reports that the owner is not reading from a peer just now, whose silence means nothing.
+func (n *Node) LinkUnread(id ID) {
+	if l := n.link(id); l != nil {
+		l.silent = 0
+	}
+}
+
 func (n *Node) forget(l *link) {
 	n.links = slices.DeleteFunc(n.links, func(o *link) bool { return o == l })
 	if n.follower != nil && n.follower.link == l {

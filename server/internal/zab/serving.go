@@ -1,5 +1,13 @@
 package zab
 
+import "slices"
+
+// The most that is under way in a node that is Quiet.
+const (
+	quietEntries = 4
+	quietBytes   = 4 << 10
+)
+
 // Limits on what waits in memory. Past them, Congested and Swamped tell the owner to hold back.
 const (
 	maxInFlight      = 16 << 10
@@ -97,6 +105,14 @@ func (n *Node) Swamped() bool {
 func (n *Node) Congested() bool {
 	return len(n.serving.inFlight) >= maxInFlight || n.serving.bytes >= maxInFlightBytes ||
 		n.Swamped() || n.leader != nil && n.leader.draining
+}
+
+// Quiet reports that so little is under way that there is nothing to gain by gathering it into
+// batches, and that the only events are small applies.
+func (n *Node) Quiet() bool {
+	return n.log.end()-n.applied <= quietEntries && len(n.serving.inFlight) <= quietEntries &&
+		n.eventBytes+n.disk.backlog <= quietBytes &&
+		!slices.ContainsFunc(n.events, func(e Event) bool { return e.Kind != EventApply })
 }
 
 // Submit proposes an entry of KindRequest, KindBarrier or KindReconfig, by way of the leader. The

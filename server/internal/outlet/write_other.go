@@ -1,0 +1,5 @@
+//go:build !unix
+
+package outlet
+
+func writeNow(uintptr, []byte) int { return 0 }
