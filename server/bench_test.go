@@ -15,20 +15,6 @@ import (
 	"github.com/conclave-go/conclave/server/internal/wiretest"
 )
 
-func connectOverTCP(b *testing.B, count int) []*wiretest.Client {
-	s, err := server.Start(b.Context(), server.Config{DataDir: b.TempDir(), ClientAddress: "127.0.0.1:0", MaxConnectionsPerIP: -1})
-	check.OK(b, err)
-	b.Cleanup(func() { check.OK(b, s.Close()) })
-	clients := make([]*wiretest.Client, count)
-	for i := range clients {
-		conn, err := net.Dial("tcp", s.Addr().String())
-		check.OK(b, err)
-		clients[i], err = wiretest.Handshake(b, conn, wire.ConnectRequest{TimeoutMillis: 40_000})
-		check.OK(b, err)
-	}
-	return clients
-}
-
 // BenchmarkRequests runs 32 connections with 32 requests in flight on each, over
 // loopback and with fsync. It is for profiling: the load shares the process.
 func BenchmarkRequests(b *testing.B) {
@@ -38,7 +24,7 @@ func BenchmarkRequests(b *testing.B) {
 		b.Run(fmt.Sprintf("writes=%d of %d", writes, window), func(b *testing.B) {
 			var wg sync.WaitGroup
 			start := make(chan struct{})
-			for i, c := range connectOverTCP(b, connections) {
+			for i, c := range connectOverTCP(b, server.Config{}, connections) {
 				path := fmt.Sprint("/bench-", i)
 				c.Do(wiretest.Create(path, value, 0))
 				var frames []byte
@@ -86,7 +72,7 @@ func roundTrip(conn net.Conn, in *bufio.Reader, frames []byte, replies int) erro
 
 // BenchmarkFanOut times one change until the last of 1,000 watchers has it.
 func BenchmarkFanOut(b *testing.B) {
-	clients := connectOverTCP(b, 1001)
+	clients := connectOverTCP(b, server.Config{}, 1001)
 	writer, watchers := clients[0], clients[1:]
 	for _, c := range watchers {
 		c.Do(addWatch("/", wire.AddPersistent))

@@ -66,11 +66,6 @@ func Start(t testing.TB, members int, adjust func(*server.Config)) *Cluster {
 	ctx, cancel := context.WithTimeout(context.Background(), Patience)
 	defer cancel()
 	check.OK(t, c.StartAll(ctx))
-	if members > 1 {
-		// Members that dial each other at once replace a link just after they first serve.
-		time.Sleep(100 * time.Millisecond)
-		check.OK(t, c.waitReady(ctx))
-	}
 	return c
 }
 

@@ -139,7 +139,8 @@ func TestSilentConnectionTimesOut(t *testing.T) {
 func framed(t testing.TB) []byte {
 	near, far := net.Pipe()
 	go func() {
-		c := Conn{socket: near, stream: near, timeout: time.Minute}
+		c := Greeter{Timeout: time.Minute}.wrap(near, nil)
+		c.socket.keeping = true
 		defer c.Close()
 		if err := c.Send(beacon()); err != nil {
 			t.Error(err)

@@ -36,6 +36,10 @@ func (r *Replica) attach(conn *peer.Conn, dialler ID) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	id := conn.Peer.ID
+	// A term begun on a link that is about to be replaced would drop its clients.
+	for dialler < r.cfg.ID && r.network.greeting[id] && !r.stopped {
+		r.changed.Wait()
+	}
 	old := r.link(id)
 	switch {
 	case r.stopped, old != nil && old.Peer.Incarnation == conn.Peer.Incarnation && old.dialler > dialler:

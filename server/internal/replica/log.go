@@ -15,6 +15,7 @@ func (r *Replica) writeLog() {
 		r.changed.Broadcast()
 		r.mu.Unlock()
 		err := r.store.Write(batch)
+		r.batches.Add(1)
 		r.mu.Lock()
 		if err != nil {
 			r.stop(fmt.Errorf("write the log: %w", err))

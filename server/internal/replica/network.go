@@ -29,6 +29,7 @@ type network struct {
 	greeter     peer.Greeter
 	incarnation uint64
 	dialling    map[ID]bool // under the Replica's lock
+	greeting    map[ID]bool // those of dialling that have got as far as the handshake
 	log         *slog.Logger
 
 	mu         sync.Mutex
@@ -56,7 +57,7 @@ func newNetwork(cfg *Config, known []Member) (*network, error) {
 	}
 	return &network{
 		listener: listener, greeter: peer.Greeter{TLS: security, Timeout: cfg.PeerTimeout}, incarnation: rand.Uint64(),
-		dialling: map[ID]bool{}, log: cfg.Logger, complained: map[ID]time.Time{},
+		dialling: map[ID]bool{}, greeting: map[ID]bool{}, log: cfg.Logger, complained: map[ID]time.Time{},
 	}, nil
 }
 
@@ -122,6 +123,8 @@ func (r *Replica) dialPeer(m Member) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.network.dialling, m.ID)
+	delete(r.network.greeting, m.ID)
+	r.changed.Broadcast()
 }
 
 func (r *Replica) connect(m Member) error {
@@ -133,6 +136,7 @@ func (r *Replica) connect(m Member) error {
 	}
 	r.mu.Lock()
 	self, linked := r.hello(), r.link(m.ID) != nil
+	r.network.greeting[m.ID] = !linked
 	r.mu.Unlock()
 	if linked {
 		return raw.Close() // the peer was quicker

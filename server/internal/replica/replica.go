@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/conclave-go/conclave/server/internal/storage"
@@ -20,7 +21,8 @@ type Replica struct {
 	cfg     Config
 	machine StateMachine
 	store   *storage.Store
-	network *network // nil for a member that no peer can reach
+	network *network      // nil for a member that no peer can reach
+	batches atomic.Uint64 // counts writes to the log
 
 	mu   sync.Mutex
 	node *zab.Node

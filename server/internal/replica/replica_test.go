@@ -35,7 +35,13 @@ type member struct {
 	stall    chan struct{} // holds up the writing of snapshots
 }
 
+// slowRequest takes longer to apply than a peer may be silent.
+const slowRequest = "slow"
+
 func (m *member) Apply(entries []replica.Entry) {
+	if slices.ContainsFunc(entries, func(e replica.Entry) bool { return string(e.Data) == slowRequest }) {
+		time.Sleep(14 * time.Second)
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, e := range entries {
@@ -272,5 +278,48 @@ func TestSubmissionsWaitForRoom(t *testing.T) {
 		if check.OK(t, m.Confirm(t.Context(), term)); len(m.held()) != accepted {
 			t.Fatalf("%d of %d were applied", len(m.held()), accepted)
 		}
+	})
+}
+
+// A quiet member applies on the goroutine that reads from its leader.
+func TestSlowApplyCostsNoTerm(t *testing.T) {
+	inEnsemble(t, 3, replica.Config{}, func(t *testing.T, e *ensemble) {
+		var terms []replica.Term
+		for _, m := range e.members {
+			terms = append(terms, m.Status().Term)
+		}
+		check.OK(t, e.leader().write(t.Context(), slowRequest))
+		e.settle()
+		for i, m := range e.members {
+			check.Equal(t, m.Status().Term, terms[i])
+		}
+		e.wantEverywhere(slowRequest)
+	})
+}
+
+type slowWriter struct{ net.Conn }
+
+func (c slowWriter) Write(b []byte) (int, error) {
+	time.Sleep(50 * time.Millisecond)
+	return c.Conn.Write(b)
+}
+
+func TestMembersThatDialEachOtherAtOnceServeInOneTerm(t *testing.T) {
+	inEnsemble(t, 2, replica.Config{}, func(t *testing.T, e *ensemble) {
+		// The lower's connection comes second, and its handshake ends first.
+		lower, higher, dial := e.members[0], e.members[1], e.members[0].cfg.Dial
+		lower.cfg.Dial = func(ctx context.Context, addr string) (net.Conn, error) {
+			time.Sleep(10 * time.Millisecond)
+			return dial(ctx, addr)
+		}
+		higher.cfg.Dial = func(ctx context.Context, addr string) (net.Conn, error) {
+			conn, err := dial(ctx, addr)
+			return slowWriter{conn}, err
+		}
+		check.OK(t, errors.Join(lower.Close(), higher.Close()))
+		e.start(lower)
+		e.start(higher)
+		e.settle()
+		check.Equal(t, []replica.Term{lower.Status().Term, higher.Status().Term}, []replica.Term{1, 1})
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"time"
 
 	"github.com/conclave-go/conclave/server/internal/zab"
 )
@@ -22,23 +23,39 @@ type writerFunc func([]byte) (int, error)
 
 func (f writerFunc) Write(b []byte) (int, error) { return f(b) }
 
-// untilStopped is a view that gives up once the member stops.
-type untilStopped struct {
+// A view that is being saved rests after each piece, for so many times as long as that took, if the log
+// has been written meanwhile. Flat out, it would take a core and the disk from the clients.
+const (
+	pieceBytes = 512 << 10
+	restFactor = 3
+	maxRest    = 20 * time.Millisecond
+)
+
+// yielding is a view that gives way to the log, and gives up once the member stops.
+type yielding struct {
 	r    *Replica
 	view io.WriterTo
 }
 
-func (u untilStopped) WriteTo(w io.Writer) (int64, error) {
-	return u.view.WriteTo(writerFunc(func(b []byte) (int, error) {
-		if u.r.ctx.Err() != nil {
+func (y yielding) WriteTo(w io.Writer) (int64, error) {
+	began, batches, piece := time.Now(), y.r.batches.Load(), 0
+	return y.view.WriteTo(writerFunc(func(b []byte) (int, error) {
+		if piece >= pieceBytes {
+			if y.r.batches.Load() != batches {
+				time.Sleep(min(restFactor*time.Since(began), maxRest))
+			}
+			began, batches, piece = time.Now(), y.r.batches.Load(), 0
+		}
+		if y.r.ctx.Err() != nil {
 			return 0, errAbandoned
 		}
+		piece += len(b)
 		return w.Write(b)
 	}))
 }
 
 func (r *Replica) saveSnapshot(at Zxid, view io.WriterTo) {
-	err := r.store.SaveSnapshot(at, untilStopped{r, view})
+	err := r.store.SaveSnapshot(at, yielding{r, view})
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.snapshotting = false

@@ -22,7 +22,7 @@ const (
 const (
 	maxChunkBytes = 1 << 20
 	// syncEveryBytes keeps a snapshot from piling up dirty pages, behind which the log's fsync would wait.
-	syncEveryBytes = 2 << 20
+	syncEveryBytes = 512 << 10
 )
 
 // snapshotWriter writes a snapshot under its temporary name.
