@@ -3,6 +3,7 @@
 //
 //	go run ./internal/bench [-run REGEXP] [-chart FILE.svg]
 //	go run ./internal/bench -run growth
+//	go run ./internal/bench -run profile
 package main
 
 import (
@@ -44,6 +45,7 @@ var scenarios = []struct {
 	{"recipes/zookeeper", (*bench).recipesOnZooKeeper},
 	{"recipes/etcd", (*bench).recipesOnEtcd},
 	{"recipes/backlog", (*bench).backlog},
+	{"profile", (*bench).profiles},
 	{"growth/nodes", (*bench).growNodes},
 	{"growth/sessions", (*bench).growSessions},
 	{"growth/watches", (*bench).growWatches},

@@ -1,9 +1,9 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"math/rand/v2"
 	"net"
@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/conclave-go/conclave/internal/fourletter"
 )
 
 type product int
@@ -143,15 +145,10 @@ func (b *bench) until(try func() error) error {
 func (s service) leader() (leader *member, err error) {
 	err = s[0].b.until(func() error {
 		for _, m := range s {
-			conn, err := net.Dial("tcp", m.addr)
-			if err != nil {
-				return err
-			}
-			_ = conn.SetDeadline(time.Now().Add(time.Second))
-			_, _ = conn.Write([]byte("srvr")) // a failure shows in the reply
-			reply, _ := io.ReadAll(conn)
-			conn.Close()
-			if _, mode, serving := strings.Cut(string(reply), "Mode: "); !serving {
+			ctx, cancel := context.WithTimeout(m.b.ctx, time.Second)
+			reply, _ := fourletter.Server{Address: m.addr}.Ask(ctx, "srvr") // a failure shows in the reply
+			cancel()
+			if _, mode, serving := strings.Cut(reply, "Mode: "); !serving {
 				return fmt.Errorf("%s is not serving", m.addr)
 			} else if !strings.HasPrefix(mode, "follower") {
 				leader = m

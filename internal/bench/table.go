@@ -73,6 +73,7 @@ type trial func(time.Duration) ([]float64, error)
 // medians warms each trial up, and then samples them in turn, so that a drift in the machine's speed
 // falls on all alike. It returns the median of each figure of each.
 func (b *bench) medians(warmUp time.Duration, trials ...trial) ([][]float64, error) {
+	boundHeap()
 	samples := make([][][]float64, len(trials))
 	for round := -1; round < b.repeats; round++ {
 		for i, run := range trials {
