@@ -1,6 +1,6 @@
 // Package backend is the contract between the recipes and a coordination
 // service. Applications use package recipes and import a driver for its side
-// effect; only the author of a driver needs this package.
+// effect. They need this package only for its limits, [ACL] and [Znodes].
 //
 // The contract says what recipes need, not how one service does it. Package
 // backendtest checks all of it in one call.
@@ -101,6 +101,14 @@ type OrderedWatches interface {
 	// WatchesAreCurrent reports that every watch has been notified of every
 	// change up to the latest one that any read or watch has shown.
 	WatchesAreCurrent() bool
+}
+
+// CommitLister is what a [Session] may also implement, to save the recipes a
+// round trip each time that they ask for a lock.
+type CommitLister interface {
+	// CommitAndList is Commit that also returns what List would just after it.
+	// It may return no entries instead, as for a large directory.
+	CommitAndList(ctx context.Context, ops []Op, dir string) ([]Result, []Entry, error)
 }
 
 // State is how a session stands with the service.

@@ -83,4 +83,7 @@ type Result struct {
 	Path string
 	// Version is the node's new version after a create or set.
 	Version Version
+	// Created is the new node's [Node.Created] after a create, or zero if the
+	// service did not say.
+	Created int64
 }

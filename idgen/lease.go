@@ -104,7 +104,7 @@ func (s *Snowflake) tryLease(ctx context.Context, session *core.Session, floor i
 		})
 	}
 	if err == nil {
-		err = hold.Bind(ctx, s.leasePath(name))
+		err = hold.Bind(ctx, s.leasePath(name), 0)
 	}
 	if err == nil {
 		err = hold.Grant(ctx)

@@ -73,6 +73,7 @@ type delivery struct {
 	session *core.Session
 	node    string
 	item    record
+	created int64 // of the claim's node, if the commit said
 }
 
 func (d delivery) claimNode() string { return d.node + claimSuffix }
@@ -297,7 +298,7 @@ func (c *consumer) claim(ctx context.Context, wanted int) ([]delivery, error) {
 	conditions := len(ops)
 	taken := make([]delivery, n)
 	for i, from := range c.ahead[:n] {
-		d := delivery{c.session, s.path(takenName, session, fmt.Sprintf("%016x", deliveries.Add(1))), from.record}
+		d := delivery{session: c.session, node: s.path(takenName, session, fmt.Sprintf("%016x", deliveries.Add(1))), item: from.record}
 		d.item.Attempts++
 		d.item.Final = c.maxAttempts > 0 && d.item.Attempts >= c.maxAttempts
 		taken[i], ops = d, append(ops, from.remove(),
@@ -309,12 +310,16 @@ func (c *consumer) claim(ctx context.Context, wanted int) ([]delivery, error) {
 			return nil, err
 		}
 	}
-	_, err := c.session.Commit(ctx, ops...)
+	results, err := c.session.Commit(ctx, ops...)
 	refused := core.RefusedOp(err)
 	if c.enrolled = refused < 1 || refused >= conditions; refused == 0 {
 		c.bucket = ""
 	}
 	switch {
+	case err == nil:
+		for i := range taken {
+			taken[i].created = results[len(results)-1].Created // the same for all of one commit
+		}
 	case refused >= 0 && errors.Is(err, backend.ErrNotEmpty): // what was put below an item by hand goes first
 		c.bucket, err = ops[refused].Path, errBeaten
 	case outrun(err):

@@ -63,7 +63,7 @@ func (q *Queue[T]) grant(ctx context.Context, taken []delivery, began time.Time)
 	holds, errs := make([]*core.Hold, len(taken)), make([]error, len(taken))
 	_ = each(len(taken), func(i int) error {
 		holds[i] = taken[i].session.NewHold(ctx, "claim", s.root, began)
-		if errs[i] = holds[i].Bind(ctx, taken[i].claimNode()); errs[i] == nil {
+		if errs[i] = holds[i].Bind(ctx, taken[i].claimNode(), taken[i].created); errs[i] == nil {
 			errs[i] = holds[i].Grant(ctx)
 		}
 		return nil
@@ -94,8 +94,8 @@ func (q *Queue[T]) grant(ctx context.Context, taken []delivery, began time.Time)
 }
 
 // Consume takes items one at a time and calls handle for each, until ctx ends or
-// the client closes. It outlasts outages and lost claims. Run it in several
-// goroutines for a pool.
+// the client closes, and then returns the context's error or [recipes.ErrClosed].
+// It outlasts outages and lost claims. Run it in several goroutines for a pool.
 //
 // The context of handle ends with ctx or the claim. Unless handle has settled
 // the claim itself, nil acknowledges the item, and an error or a panic is a

@@ -6,14 +6,17 @@ import (
 	"github.com/conclave-go/conclave/backend"
 )
 
-type (
-	// An Op is one step of a commit. Its If method makes it require a version,
-	// as in Set(path, data).If(node.Version).
-	Op = backend.Op
-	// A Result is what one step of a commit did: the node's Path, with its suffix
-	// if it is sequential, and its new Version.
-	Result = backend.Result
-)
+// An Op is one step of a commit. Its If method makes it require a version,
+// as in Set(path, data).If(node.Version).
+type Op = backend.Op
+
+// A Result is what one step of a commit did.
+type Result struct {
+	// Path is the node's path, with its suffix if the create was sequential.
+	Path string
+	// Version is the node's new version after a create or set.
+	Version Version
+}
 
 // Create is the step that makes a node, and any directories above it.
 func Create(path string, data []byte, mode Mode) Op { return backend.Create(path, data, mode) }
@@ -31,7 +34,12 @@ func Check(path string) Op { return backend.Check(path) }
 // make them depend on the hold. So that every backend agrees on the meaning, no
 // operation may name a path that an earlier one wrote.
 func (c *Client) Commit(ctx context.Context, ops ...Op) ([]Result, error) {
-	return c.engine().Nodes().Commit(ctx, ops...)
+	done, err := c.engine().Nodes().Commit(ctx, ops...)
+	var results []Result
+	for _, r := range done {
+		results = append(results, Result{Path: r.Path, Version: r.Version})
+	}
+	return results, err
 }
 
 // CommitOnce is [Client.Commit] for up to 49 operations that must be applied

@@ -66,6 +66,7 @@ var quickChecks = []check{
 	{"Listing", checkListing},
 	{"LongListing", checkLongListing},
 	{"Appending", checkAppending},
+	{"CommitAndList", checkCommitAndList},
 	{"Ephemerals", checkEphemerals},
 	{"NodeWatches", checkNodeWatches},
 	{"DirectoryWatches", checkDirectoryWatches},

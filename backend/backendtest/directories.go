@@ -57,8 +57,12 @@ func checkAppending(t *trial) {
 				t.Fatalf("appending %s made %q", ops[i].Path, result.Path)
 			}
 			c.wantData(result.Path, prefixes[i])
-			if owner := c.get(result.Path, nil).Owner; (owner == c.ID()) != mode.IsEphemeral() {
-				t.Errorf("a node of mode %d has the owner %d", mode, owner)
+			node := c.get(result.Path, nil)
+			if (node.Owner == c.ID()) != mode.IsEphemeral() {
+				t.Errorf("a node of mode %d has the owner %d", mode, node.Owner)
+			}
+			if result.Created != 0 && result.Created != node.Created {
+				t.Errorf("a create reported %d as Created, and the node has %d", result.Created, node.Created)
 			}
 			appended = append(appended, path.Base(result.Path))
 		}
@@ -81,4 +85,25 @@ func checkAppending(t *trial) {
 		}
 		previous = entry.Order
 	}
+}
+
+func checkCommitAndList(t *trial) {
+	c := t.open()
+	lister, ok := c.Session.(backend.CommitLister)
+	if !ok {
+		return
+	}
+	entry := backend.Create("/line/entry-", nil, backend.EphemeralSequential)
+	c.commit(create("/line/named", ""), create("/line/sub/child", ""), create("/line2", ""))
+	// Until the directory is longer than a page of any driver's.
+	for range 30 {
+		results, entries, err := lister.CommitAndList(t.ctx, slices.Repeat([]backend.Op{entry}, backend.MaxCommitOps), "/line")
+		t.must(err)
+		c.wantData(results[0].Path, "")
+		if listed := c.list("/line", nil); len(entries) > 0 && !slices.Equal(entries, listed) {
+			t.Fatalf("a commit listed %d entries, which are not the %d of a listing after it", len(entries), len(listed))
+		}
+	}
+	_, _, err := lister.CommitAndList(t.ctx, []backend.Op{entry, backend.Delete("/absent")}, "/line")
+	t.wantError("a refused commit that lists", err, backend.ErrNotFound)
 }

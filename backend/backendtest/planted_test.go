@@ -31,6 +31,8 @@ type bug struct {
 	list   func(ctx, session, string, *backend.Watch) ([]backend.Entry, error)
 	prove  func(ctx, session) (time.Time, error)
 	state  func(backend.State) backend.State
+	// listsFirst makes it a CommitLister.
+	listsFirst bool
 }
 
 var bugs = []bug{
@@ -70,6 +72,15 @@ var bugs = []bug{
 			slices.SortFunc(entries, func(a, b backend.Entry) int { return strings.Compare(a.Name, b.Name) })
 			return entries, err
 		}},
+	{name: "a create misreports its creation", caughtBy: "Appending", complaint: "as Created",
+		commit: func(c ctx, s session, ops []backend.Op) ([]backend.Result, error) {
+			results, err := s.Commit(c, ops)
+			for i := range results {
+				results[i].Created++
+			}
+			return results, err
+		}},
+	{name: "a commit lists what was there before", caughtBy: "CommitAndList", complaint: "a commit listed", listsFirst: true},
 	{name: "a listing stops at one page", caughtBy: "LongListing", complaint: "lists 1000 names",
 		list: func(c ctx, s session, dir string, w *backend.Watch) ([]backend.Entry, error) {
 			entries, err := s.List(c, dir, w)
@@ -199,7 +210,18 @@ func (s buggyService) Open(c ctx, onState func(backend.State)) (session, error) 
 		}
 		onState(state)
 	})
+	if s.bug.listsFirst {
+		return staleLister{good}, err
+	}
 	return buggySession{good, s.bug}, err
+}
+
+type staleLister struct{ session }
+
+func (s staleLister) CommitAndList(c ctx, ops []backend.Op, dir string) ([]backend.Result, []backend.Entry, error) {
+	entries, _ := s.List(c, dir, nil)
+	results, err := s.Commit(c, ops)
+	return results, entries, err
 }
 
 type buggySession struct {

@@ -44,34 +44,60 @@ type transaction struct {
 type write func(clientv3.LeaseID) clientv3.Op
 
 func (s *session) Commit(ctx context.Context, ops []backend.Op) ([]backend.Result, error) {
-	results, err := s.commit(ctx, ops)
-	if _, refused := errors.AsType[*backend.Error](err); err != nil && !refused && len(ops) > 0 {
-		return nil, failed(ops[0].Kind.String(), ops[0].Path, err)
+	t := s.plan(ops)
+	if _, err := s.commit(ctx, t); err != nil {
+		return nil, err
 	}
-	return results, err
+	return t.results, nil
 }
 
-func (s *session) commit(ctx context.Context, ops []backend.Op) ([]backend.Result, error) {
+// CommitAndList reads one page in the same transaction.
+func (s *session) CommitAndList(ctx context.Context, ops []backend.Op, dir string) ([]backend.Result, []backend.Entry, error) {
+	t, view := s.plan(ops), s.viewOf(dir)
+	t.writes = append(t.writes, func(clientv3.LeaseID) clientv3.Op {
+		return clientv3.OpGet(view.prefix, clientv3.WithPrefix(), clientv3.WithKeysOnly(), clientv3.WithLimit(firstPage))
+	})
+	reply, err := s.commit(ctx, t)
+	if err != nil {
+		return nil, nil, err
+	}
+	if page := reply.Responses[len(reply.Responses)-1].GetResponseRange(); !page.More {
+		view.children = make(map[string]int64, len(page.Kvs))
+		view.collect(page.Kvs)
+	}
+	return t.results, view.entries(), nil
+}
+
+// commit fills in t's results.
+func (s *session) commit(ctx context.Context, t *transaction) (*clientv3.TxnResponse, error) {
+	reply, err := s.applyAll(ctx, t)
+	if _, refused := errors.AsType[*backend.Error](err); err != nil && !refused && len(t.ops) > 0 {
+		return nil, failed(t.ops[0].Kind.String(), t.ops[0].Path, err)
+	} else if err != nil {
+		return nil, err
+	}
+	for i, op := range t.ops {
+		if op.Kind == backend.OpCreate {
+			t.results[i].Created = reply.Header.Revision
+		}
+		if op.Kind == backend.OpCreate || op.Kind == backend.OpSet {
+			t.results[i].Version = backend.Version(reply.Header.Revision)
+		}
+	}
+	return reply, nil
+}
+
+func (s *session) applyAll(ctx context.Context, t *transaction) (*clientv3.TxnResponse, error) {
 	l, err := s.liveLink(ctx)
 	if err != nil {
 		return nil, err
 	}
-	t := s.plan(ops)
 	for conditions := range slices.Chunk(t.overflow, maxConditions) {
 		if _, err := s.apply(ctx, l, t, conditions, nil); err != nil {
 			return nil, err
 		}
 	}
-	revision, err := s.apply(ctx, l, t, t.conditions, t.writes)
-	if err != nil {
-		return nil, err
-	}
-	for i, op := range ops {
-		if op.Kind == backend.OpCreate || op.Kind == backend.OpSet {
-			t.results[i].Version = backend.Version(revision)
-		}
-	}
-	return t.results, nil
+	return s.apply(ctx, l, t, t.conditions, t.writes)
 }
 
 func (s *session) plan(ops []backend.Op) *transaction {
@@ -150,15 +176,15 @@ func (s *session) guardAncestors(t *transaction) {
 	}
 }
 
-// apply makes the writes if the fence and the conditions allow, and returns
-// the revision. Otherwise the same transaction finds out which did not.
-func (s *session) apply(ctx context.Context, l *link, t *transaction, conditions []condition, writes []write) (int64, error) {
+// apply makes the writes if the fence and the conditions allow, and otherwise
+// says which did not. The same transaction must find that out, which doubles its
+// size, so it does so only after a refusal: its own, or that of the last commit.
+func (s *session) apply(ctx context.Context, l *link, t *transaction, conditions []condition, writes []write) (*clientv3.TxnResponse, error) {
 	tests := make([]clientv3.Cmp, 1, 1+len(conditions))
-	inquiries := make([]clientv3.Op, 1, 1+len(conditions))
 	for _, c := range conditions {
-		tests, inquiries = append(tests, c.test), append(inquiries, inquiry(c.test, c.needsKey))
+		tests = append(tests, c.test)
 	}
-	for {
+	for inquire := s.refused.Load(); ; inquire = true {
 		generation := s.fence.sending.get()
 		lease := s.tenancy.Load().lease // after the generation, so no older than it
 		then := make([]clientv3.Op, len(writes))
@@ -166,27 +192,35 @@ func (s *session) apply(ctx context.Context, l *link, t *transaction, conditions
 			then[i] = write(lease)
 		}
 		tests[0] = s.fence.admits(generation)
-		inquiries[0] = inquiry(tests[0], "")
+		var inquiries []clientv3.Op
+		if inquire {
+			inquiries = append(inquiries, inquiry(tests[0], ""))
+			for _, c := range conditions {
+				inquiries = append(inquiries, inquiry(c.test, c.needsKey))
+			}
+		}
 		reply, err := call(ctx, l, func(ctx context.Context) (*clientv3.TxnResponse, error) {
 			return l.client.Txn(ctx).If(tests...).Then(then...).Else(inquiries...).Commit()
 		})
 		if err != nil {
 			if len(writes) == 0 || wasRefused(err) {
-				return 0, s.explain(ctx, l, err)
+				return nil, s.explain(ctx, l, err)
 			}
-			return 0, s.unknownOutcome(ctx, l, generation, err)
+			return nil, s.unknownOutcome(ctx, l, generation, err)
 		}
 		s.seen.raise(reply.Header.Revision)
+		s.refused.Store(!reply.Succeeded)
 		switch {
 		case reply.Succeeded:
-			return reply.Header.Revision, nil
+			return reply, nil
+		case !inquire:
 		case reply.Responses[0].GetResponseTxn().Succeeded:
-			return 0, t.firstRefusal(conditions, reply.Responses[1:])
+			return nil, t.firstRefusal(conditions, reply.Responses[1:])
 		case s.fence.sending.get() == generation:
 			s.end(errLeaseGone)
-			return 0, s.interruption(ctx)
+			return nil, s.interruption(ctx)
 		}
-		// A Sync or a move overtook the commit, which therefore did nothing.
+		// The commit did nothing. If it has inquired, a Sync or a move overtook it.
 	}
 }
 

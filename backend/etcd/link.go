@@ -23,6 +23,8 @@ const (
 	// pingInterval is well above the least that etcd tolerates, five seconds.
 	pingInterval = 15 * time.Second
 	pingTimeout  = 10 * time.Second
+	// windowBytes is fixed, because gRPC sizes a window with a ping after every reply.
+	windowBytes = 4 << 20
 )
 
 // A link is one connection to one member. It never reconnects or retries: the
@@ -75,7 +77,7 @@ func (s *service) dial(ctx context.Context, endpoint string, conn *socket) (_ *l
 			return nil, errLinkLost
 		}
 		return conn, nil
-	})}
+	}), grpc.WithStaticStreamWindowSize(windowBytes), grpc.WithStaticConnWindowSize(windowBytes)}
 	if s.cfg.TLS != nil {
 		options = append(options, grpc.WithTransportCredentials(handshaker{credentials.NewTLS(s.cfg.TLS), l.drop}))
 	}

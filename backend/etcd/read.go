@@ -107,7 +107,7 @@ func (s *session) List(ctx context.Context, dir string, request *backend.Watch) 
 	if err != nil {
 		return nil, failed("list", dir, err)
 	}
-	view := dirView{prefix: s.key(strings.TrimSuffix(dir, "/") + "/"), root: dir == "/"}
+	view := s.viewOf(dir)
 	watch := l.watches.Load().add(request, view.prefix, clientv3.GetPrefixRangeEnd(view.prefix))
 	view, revision, err := view.load(ctx, s, l)
 	if err != nil {
@@ -124,6 +124,10 @@ type dirView struct {
 	root   bool
 	// children has each child's create revision, or zero for a mere directory.
 	children map[string]int64
+}
+
+func (s *session) viewOf(dir string) dirView {
+	return dirView{prefix: s.key(strings.TrimSuffix(dir, "/") + "/"), root: dir == "/"}
 }
 
 // child names the directory's child that key is, or is below. The name is

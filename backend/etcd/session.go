@@ -47,6 +47,7 @@ type session struct {
 	fence    fence
 	seen     highWater // the newest revision that the session has learnt of
 	appended atomic.Uint64
+	refused  atomic.Bool // whether the last commit was
 
 	mu       sync.Mutex
 	link     *link

@@ -50,22 +50,23 @@ func (s *session) Commit(ctx context.Context, ops []backend.Op) ([]backend.Resul
 
 // commit sends m once. If an operation was refused it returns its index, else -1.
 func (s *session) commit(ctx context.Context, ops []backend.Op, m *multi) ([]backend.Result, int, error) {
-	replies, err := write(ctx, s, func() ([]zk.MultiResponse, error) { return s.conn.Multi(m.requests...) })
+	answer, err := write(ctx, s, func() (answer, error) { return s.send(m.requests) })
 	if errors.Is(err, backend.ErrUnavailable) || errors.Is(err, backend.ErrSessionExpired) {
 		return nil, -1, err
 	} else if err != nil {
-		if i := slices.IndexFunc(replies, func(r zk.MultiResponse) bool { return r.Error != nil }); i >= 0 {
+		if i := slices.IndexFunc(answer.replies, func(r zk.MultiResponse) bool { return r.Error != nil }); i >= 0 {
 			return nil, m.opOf[i], err
 		}
 		return nil, -1, err
 	}
 	results := make([]backend.Result, len(ops))
-	for i, reply := range replies {
+	for i, reply := range answer.replies {
 		op, result := ops[m.opOf[i]], &results[m.opOf[i]]
 		result.Path = op.Path
 		switch {
 		case op.Kind == backend.OpCreate:
 			result.Path, result.Version = strings.TrimPrefix(reply.String, s.cfg.Path), fromWireVersion(0)
+			result.Created = answer.czxid
 		case op.Kind == backend.OpSet && reply.Stat != nil:
 			result.Version = fromWireVersion(reply.Stat.Version)
 		case op.Kind == backend.OpDelete:
@@ -73,6 +74,29 @@ func (s *session) commit(ctx context.Context, ops []backend.Op, m *multi) ([]bac
 		}
 	}
 	return results, -1, nil
+}
+
+type answer struct {
+	replies []zk.MultiResponse
+	czxid   int64 // if it is known
+}
+
+// send makes the two commits of a lock without a multi, which costs the server more.
+func (s *session) send(requests []any) (answer, error) {
+	if r, ok := requests[0].(*zk.CreateRequest); ok && len(requests) == 1 && r.Flags == zk.FlagEphemeralSequential {
+		znode, err := s.conn.Create(r.Path, r.Data, r.Flags, r.Acl)
+		created := answer{replies: []zk.MultiResponse{{String: znode, Error: err}}}
+		if l := s.currentLink(); l != nil {
+			created.czxid = l.creations.take(znode)
+		}
+		return created, err
+	}
+	if r, ok := requests[0].(*zk.DeleteRequest); ok && len(requests) == 1 && r.Version == anyVersion {
+		err := s.conn.Delete(r.Path, r.Version)
+		return answer{replies: []zk.MultiResponse{{Error: err}}}, err
+	}
+	replies, err := s.conn.Multi(requests...)
+	return answer{replies: replies}, err
 }
 
 // A multi is a commit in ZooKeeper's terms.

@@ -14,6 +14,8 @@ import (
 
 // The little of the wire protocol that a link needs.
 const (
+	opCreate     = 1
+	opCreate2    = 15
 	opAuth       = 100
 	opSetWatches = 101
 	xidAuth      = 0xfffffffc // -4; go-zookeeper ignores the reply
@@ -24,14 +26,12 @@ const (
 	sessionIDOffset   = 12
 	minHandshakeReply = 36
 	maxHandshakeReply = 64
-
-	// go-zookeeper fills each setWatches to 128 KiB, so a smaller one is its last.
-	minFullBatch = 120 << 10
 )
 
 // A link is one socket of a session, as a zk.Conn sees it. Standing there lets
 // it do what go-zookeeper does not: time the handshake out, learn the granted
-// timeout, tell when the connection is ready, and bound replies.
+// timeout, tell when the connection is ready, bound replies, and keep the last
+// zxid without a data race.
 type link struct {
 	net.Conn
 	raw     net.Conn // closing it cannot block, unlike closing TLS
@@ -42,9 +42,12 @@ type link struct {
 	handshakeDeadline time.Time
 	onHandshake       func(*link, error)
 	greeted           bool
+	first             bool  // of its session
+	since             int64 // the last zxid seen before this link
 	sessionID         int64
 	timeout           time.Duration
 	contacts          contacts
+	creations         creations
 
 	answered        atomic.Pointer[time.Time] // when a request last was, pings aside
 	lastBatch       atomic.Uint32             // the xid of the last setWatches
@@ -60,28 +63,6 @@ func newLink(s *session, conn, raw net.Conn, deadline time.Time, onHandshake fun
 		handshakeDeadline: deadline, onHandshake: onHandshake,
 		ready: make(chan struct{}), closed: make(chan struct{}),
 	}
-}
-
-// Write takes one whole frame.
-func (l *link) Write(frame []byte) (int, error) {
-	if !l.greeted {
-		l.greeted = true
-		err := l.handshake(frame)
-		l.onHandshake(l, err)
-		return len(frame), err
-	}
-	setsWatches := binary.BigEndian.Uint32(frame[opOffset:]) == opSetWatches
-	if setsWatches && len(frame) < minFullBatch {
-		l.lastBatch.Store(binary.BigEndian.Uint32(frame[xidOffset:]))
-	}
-	// A failure is left for Read to report. Told of it here, go-zookeeper
-	// answers the request twice, with an error that does not mean "unknown".
-	if _, err := l.Conn.Write(frame); err != nil {
-		_ = l.Close()
-	} else if setsWatches {
-		l.becomeReady()
-	}
-	return len(frame), nil
 }
 
 func (l *link) handshake(request []byte) error {
@@ -111,6 +92,7 @@ func (l *link) handshake(request []byte) error {
 
 	switch granted := l.session.dialer.granted; {
 	case granted == 0:
+		l.first = true
 		l.watchesRestored.Store(true) // there are none
 		l.becomeReady()
 	case l.timeout < granted:

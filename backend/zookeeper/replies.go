@@ -38,9 +38,8 @@ func (l *link) Read(p []byte) (n int, err error) {
 	return n, err
 }
 
-// nextReply holds replies back until the watches have been sent again. An
-// earlier reply would advance the zxid that go-zookeeper puts in setWatches,
-// and the server would not report what changed during the outage.
+// nextReply holds replies back until the watches have been sent again, so that
+// go-zookeeper restores only those of earlier links.
 func (l *link) nextReply() error {
 	select {
 	case <-l.ready:
@@ -54,13 +53,23 @@ func (l *link) nextReply() error {
 	if header.Code == codeAuthRequired { // the server is about to hang up
 		l.session.end(fmt.Errorf("%w: the server requires authentication; give a user and password, or a certificate", backend.ErrPermission))
 	}
-	if int32(header.Xid) > 0 {
+	if int32(header.Xid) >= 0 {
+		if header.Zxid > 0 {
+			l.session.seen.Store(header.Zxid)
+		}
 		l.answered.Store(new(time.Now()))
 	}
 	if header.Xid == l.lastBatch.Load() {
 		l.watchesRestored.Store(true)
 	}
 	size := lengthSize + int64(header.Length)
+	if l.creations.answered(header.Xid) && size <= int64(l.reader.Size()) {
+		reply, err := l.reader.Peek(int(size))
+		if err != nil {
+			return err
+		}
+		l.creations.note(reply[replyHeaderSize:])
+	}
 	if size <= int64(l.session.maxReply) {
 		l.frame = io.LimitedReader{R: l.reader, N: size}
 		return nil
@@ -69,7 +78,7 @@ func (l *link) nextReply() error {
 	if _, err := io.CopyN(io.Discard, l.reader, size); err != nil {
 		return err
 	}
-	header.Length, header.Code = replyHeaderSize-lengthSize, codeReplyTooLarge
+	header.Length, header.Zxid, header.Code = replyHeaderSize-lengthSize, 0, codeReplyTooLarge
 	refusal, err := binary.Append(nil, binary.BigEndian, header)
 	l.frame = io.LimitedReader{R: bytes.NewReader(refusal), N: replyHeaderSize}
 	return err
@@ -80,6 +89,7 @@ func (l *link) answeredWithin(d time.Duration) bool {
 	return answered != nil && time.Since(*answered) < d
 }
 
+// peekHeader also hides the zxid from go-zookeeper, which stores it without a lock.
 func (l *link) peekHeader() (replyHeader, error) {
 	head, err := l.reader.Peek(replyHeaderSize)
 	if err != nil {
@@ -91,6 +101,7 @@ func (l *link) peekHeader() (replyHeader, error) {
 		Zxid:   int64(binary.BigEndian.Uint64(head[8:])),
 		Code:   int32(binary.BigEndian.Uint32(head[16:])),
 	}
+	clear(head[8:16])
 	if header.Length < replyHeaderSize-lengthSize {
 		return header, fmt.Errorf("a reply claims to have %d bytes", header.Length)
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-zookeeper/zk"
@@ -18,10 +19,6 @@ const (
 	maxInFlight = 4096
 	// maxRequestSize is ZooKeeper's default limit on a frame.
 	maxRequestSize = 1 << 20
-	// firstWatchDelay lets go-zookeeper see that a new session has no watches to
-	// restore, which it does just after the handshake and gives no sign of. If it
-	// found one, it would read its last zxid while a reply was writing that.
-	firstWatchDelay = time.Millisecond
 	// maxReplySize is a listing of over two million lock entries.
 	maxReplySize = 128 << 20
 )
@@ -37,6 +34,7 @@ type session struct {
 	dirs    directories
 	id      int64
 	timeout time.Duration
+	seen    atomic.Int64 // the zxid of the latest reply
 
 	ctx      context.Context // ends, with the reason, when the session does
 	cancel   context.CancelCauseFunc
@@ -97,7 +95,6 @@ func (s *session) establish(ctx context.Context, onState func(backend.State)) er
 	case <-ctx.Done():
 		return fmt.Errorf("%w: %w", backend.ErrUnavailable, context.Cause(ctx))
 	}
-	time.Sleep(firstWatchDelay)
 	// With one watch always set, every reconnection sends setWatches, which
 	// is how a link knows that it is ready. The node is never created.
 	_, err := read(ctx, s, func() (bool, error) {

@@ -22,7 +22,7 @@ func TestTimeoutIsTheOneGranted(t *testing.T) {
 	inBubble(t, 1, func(cfg *server.Config) { cfg.MaxSessionTimeout = timeout / 2 }, func(t *testing.T, r *rig) {
 		c := r.open()
 		check.Equal(t, c.Timeout(), timeout/2)
-		check.Equal(t, time.Until(check.Must(c.Prove(r.ctx))(t)), timeout/2-firstWatchDelay)
+		check.Equal(t, time.Until(check.Must(c.Prove(r.ctx))(t)), timeout/2)
 	})
 }
 

@@ -17,8 +17,6 @@ var (
 	ErrReleased = errors.New("hold released")
 )
 
-var errNodeDeleted = fmt.Errorf("its node was deleted: %w", backend.ErrNotFound)
-
 // A Hold is the right to something, resting on one ephemeral node whose name
 // is never reused. A recipe calls NewHold, creates the node, calls Bind, waits
 // its turn by its own rules, and calls Grant. It always ends with Release or
@@ -31,11 +29,14 @@ type Hold struct {
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 
-	rewatched atomic.Bool // so there was a moment when no watch was set
+	watchStarted atomic.Bool
+	watched      atomic.Bool // the first watch is set
+	rewatched    atomic.Bool // so there was a moment after that when none was
 
 	mu         sync.Mutex
 	node       string
 	token      int64
+	watchTimer *time.Timer // starts the watch, unless Bind did
 	granted    time.Time
 	detached   bool
 	dependents map[*context.CancelCauseFunc]struct{}
@@ -50,68 +51,26 @@ func (s *Session) NewHold(ctx context.Context, kind, subject string, began time.
 	return h
 }
 
-// Bind makes node the hold's: it takes the token from it, and ends the hold if
-// it is deleted. Release removes the node even if Bind fails.
-func (h *Hold) Bind(ctx context.Context, node string) error {
-	h.mu.Lock()
-	h.node = node
-	h.mu.Unlock()
-	return h.inspect(ctx, h.watch())
-}
-
-// Confirm checks that the node is still there.
-func (h *Hold) Confirm(ctx context.Context) error { return h.inspect(ctx, nil) }
-
-// CatchUp checks that the node outlasted whatever other watches have reported.
-// Its own may be behind them, so a recipe that has waited calls this before Grant.
-func (h *Hold) CatchUp(ctx context.Context) error {
-	if watches, ok := h.session.backend.(backend.OrderedWatches); ok && watches.WatchesAreCurrent() && !h.rewatched.Load() {
-		return context.Cause(h.ctx)
-	}
-	return h.Confirm(ctx)
-}
-
-func (h *Hold) inspect(ctx context.Context, watch *backend.Watch) error {
-	node, err := h.session.Get(ctx, h.Node(), watch)
-	if err != nil && !errors.Is(err, backend.ErrNotFound) {
-		return err
-	}
-	h.mu.Lock()
-	if h.token == 0 {
-		h.token = node.Created
-	}
-	ours := node.Owner == h.session.ID() && node.Created == h.token
-	h.mu.Unlock()
-	if !ours {
-		h.lose(errNodeDeleted)
-	}
-	return context.Cause(h.ctx)
-}
-
-func (h *Hold) watch() *backend.Watch {
-	return &backend.Watch{Context: h.ctx, Notify: func(deleted bool) {
-		if deleted {
-			h.lose(errNodeDeleted)
-			return
-		}
-		h.rewatched.Store(true)
-		h.session.client.Go(func(ctx context.Context) {
-			if err := h.inspect(ctx, h.watch()); err != nil {
-				h.lose(err) // a hold that cannot be watched is not kept blind
-			}
-		})
-	}}
-}
-
 // Grant waits for the session to be proven alive. From then on the hold ends
 // before the service can time the session out.
-func (h *Hold) Grant(ctx context.Context) error { return h.session.lease.grant(ctx, h) }
+func (h *Hold) Grant(ctx context.Context) error {
+	l := &h.session.lease
+	if !l.mayGrant() { // the node could be deleted during the wait
+		if err := h.startWatch(ctx); err != nil {
+			return err
+		}
+	}
+	return l.grant(ctx, h)
+}
 
 func (h *Hold) markGranted() error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.ctx.Err() != nil {
 		return context.Cause(h.ctx)
+	}
+	if h.watchTimer != nil && !h.watchStarted.Load() {
+		h.watchTimer.Reset(watchAfterGrant)
 	}
 	h.granted = time.Now()
 	h.session.client.options.Metrics.Granted(h.kind, h.subject, h.granted.Sub(h.began))
@@ -126,8 +85,12 @@ func (h *Hold) isGranted() bool {
 
 func (h *Hold) lose(reason error) {
 	if h.ctx.Err() == nil {
-		h.end(fmt.Errorf("%s %s: %w: %w", h.kind, h.subject, ErrHoldLost, reason))
+		h.end(h.loss(reason))
 	}
+}
+
+func (h *Hold) loss(reason error) error {
+	return fmt.Errorf("%s %s: %w: %w", h.kind, h.subject, ErrHoldLost, reason)
 }
 
 func (h *Hold) end(cause error) {
@@ -139,7 +102,9 @@ func (h *Hold) end(cause error) {
 	for cancel := range h.dependents {
 		(*cancel)(cause)
 	}
-	h.cancel(cause)
+	if h.cancel(cause); h.watchTimer != nil {
+		h.watchTimer.Stop()
+	}
 	if c := h.session.client; !h.granted.IsZero() {
 		lost := errors.Is(cause, ErrHoldLost) && !errors.Is(cause, ErrClosed)
 		c.options.Metrics.Ended(h.kind, h.subject, time.Since(h.granted), lost)
@@ -182,8 +147,8 @@ func (h *Hold) Release(ctx context.Context) error {
 	case !first || node == "":
 	case lost != nil: // probably cut off, so do not wait
 		h.session.CommitLater(backend.Delete(node))
-	default:
-		h.session.Remove(ctx, backend.Delete(node))
+	case h.session.Remove(ctx, backend.Delete(node)):
+		lost = h.loss(errNodeDeleted)
 	}
 	return lost
 }

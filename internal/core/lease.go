@@ -49,6 +49,10 @@ func (l *lease) remaining() time.Duration {
 	return time.Duration(l.deadline.Load()) - time.Since(l.origin)
 }
 
+// Remaining is how long the session's holds last if it is not proven alive
+// again. It lets another process enforce the deadline while this one is paused.
+func (s *Session) Remaining() time.Duration { return s.lease.remaining() }
+
 func (l *lease) wake() {
 	close(l.changed)
 	l.changed = make(chan struct{})
@@ -138,11 +142,13 @@ func (l *lease) enforceLocked() {
 	}
 }
 
+func (l *lease) mayGrant() bool { return l.remaining() > l.session.Timeout()/leastToGrant }
+
 // grant waits until enough of the deadline is left, and puts h under it.
 func (l *lease) grant(ctx context.Context, h *Hold) error {
 	for {
 		l.mu.Lock()
-		live, changed := l.remaining() > l.session.Timeout()/leastToGrant, l.changed
+		live, changed := l.mayGrant(), l.changed
 		var err error
 		if live {
 			err = h.markGranted()

@@ -70,16 +70,23 @@ func (s *Session) shutDown() {
 	_ = s.backend.Close()
 }
 
-// AppendUnique adds one ephemeral entry to a directory and returns its path.
-// No other entry's name may start like prefix, which is how the entry is found
-// if the reply is lost. After an error there is no entry, or soon will be none.
-func (s *Session) AppendUnique(ctx context.Context, prefix string, data []byte) (string, error) {
+// An Appended is an entry that was added to a directory.
+type Appended struct {
+	Path string
+	// Created and Listing, of the directory just afterwards, are zero unless
+	// they came with the reply.
+	Created int64
+	Listing []backend.Entry
+}
+
+// AppendUnique adds one ephemeral entry to a directory. No other entry's name
+// may start like prefix, which is how the entry is found if the reply is lost.
+// After an error there is no entry, or soon will be none.
+func (s *Session) AppendUnique(ctx context.Context, prefix string, data []byte) (Appended, error) {
 	for {
-		results, err := s.Commit(ctx, backend.Create(prefix, data, backend.EphemeralSequential))
-		if err == nil {
-			return results[0].Path, nil
-		} else if !errors.Is(err, backend.ErrUnknownOutcome) {
-			return "", err
+		appended, err := s.append(ctx, backend.Create(prefix, data, backend.EphemeralSequential))
+		if !errors.Is(err, backend.ErrUnknownOutcome) {
+			return appended, err
 		}
 		found, err := s.findUnique(ctx, prefix)
 		if err != nil {
@@ -90,9 +97,29 @@ func (s *Session) AppendUnique(ctx context.Context, prefix string, data []byte) 
 			})
 		}
 		if err != nil || found != "" {
-			return found, err
+			return Appended{Path: found}, err
 		}
 	}
+}
+
+func (s *Session) append(ctx context.Context, op backend.Op) (appended Appended, err error) {
+	ops := []backend.Op{op}
+	if err := backend.CheckCommit(ops); err != nil {
+		return appended, err
+	}
+	var results []backend.Result
+	err = s.Do(ctx, func(b backend.Session) error {
+		if lister, ok := b.(backend.CommitLister); ok {
+			results, appended.Listing, err = lister.CommitAndList(ctx, ops, path.Dir(op.Path))
+		} else {
+			results, err = b.Commit(ctx, ops)
+		}
+		return err
+	})
+	if err == nil {
+		appended.Path, appended.Created = results[0].Path, results[0].Created
+	}
+	return appended, Named("commit", op.Path, err)
 }
 
 func (s *Session) findUnique(ctx context.Context, prefix string) (string, error) {
@@ -112,14 +139,16 @@ func (s *Session) findUnique(ctx context.Context, prefix string) (string, error)
 
 // Remove commits ops, which start by deleting an ephemeral node whose name is
 // never reused and so are safe to repeat. It makes one attempt within ctx and
-// leaves the rest to the background.
-func (s *Session) Remove(ctx context.Context, ops ...backend.Op) {
+// leaves the rest to the background. It reports whether that found the node missing.
+func (s *Session) Remove(ctx context.Context, ops ...backend.Op) (missing bool) {
 	if ctx.Err() == nil {
-		if _, err := s.backend.Commit(ctx, ops); err == nil || RefusedOp(err) == 0 && errors.Is(err, backend.ErrNotFound) {
-			return
+		_, err := s.backend.Commit(ctx, ops)
+		if missing = RefusedOp(err) == 0 && errors.Is(err, backend.ErrNotFound); missing || err == nil {
+			return missing
 		}
 	}
 	s.CommitLater(ops...)
+	return false
 }
 
 // CommitLater commits ops, which must be safe to repeat, in the background,

@@ -71,20 +71,15 @@ type place struct {
 }
 
 func (w *waiter) acquire(ctx context.Context) error {
-	node, err := w.session.AppendUnique(ctx, w.Dir+"/"+protectedPrefix+uuid.NewString()+"-"+w.Label, w.Data)
+	self, err := w.session.AppendUnique(ctx, w.Dir+"/"+protectedPrefix+uuid.NewString()+"-"+w.Label, w.Data)
 	if err != nil {
 		return err
 	}
-	w.self.Name = path.Base(node)
+	w.self.Name = path.Base(self.Path)
 
 	ctx, cancel := core.Within(ctx, w.hold)
 	defer cancel()
-	bound := make(chan error, 1)
-	go func() { bound <- w.hold.Bind(ctx, node) }() // shares a round trip with the listing
-	at, err := w.look(ctx, nil)
-	if bindErr := <-bound; err == nil {
-		err = bindErr
-	}
+	at, err := w.enter(ctx, self)
 	if errors.Is(err, errDropped) && w.hold.Confirm(ctx) == nil {
 		return errSequence // the entry exists, so it was left out for having no order
 	} else if err != nil {
@@ -102,19 +97,39 @@ func (w *waiter) acquire(ctx context.Context) error {
 	return w.hold.Grant(ctx)
 }
 
+// enter gives the hold its entry, and takes the first look.
+func (w *waiter) enter(ctx context.Context, self core.Appended) (place, error) {
+	if err := w.hold.Bind(ctx, self.Path, self.Created); err != nil {
+		return place{}, err
+	}
+	if len(self.Listing) == 0 {
+		return w.look(ctx, nil)
+	}
+	entries, err := w.contenders(ctx, self.Listing)
+	if err != nil {
+		return place{}, err
+	}
+	return w.placeAmong(entries)
+}
+
 // look lists the line, which also confirms that the waiter's entry is in it.
 func (w *waiter) look(ctx context.Context, watch *backend.Watch) (place, error) {
 	entries, err := w.list(ctx, watch)
 	if err != nil {
 		return place{}, err
 	}
+	return w.placeAmong(entries)
+}
+
+func (w *waiter) placeAmong(entries []entry) (place, error) {
 	index := slices.IndexFunc(entries, func(e entry) bool { return e.Name == w.self.Name })
 	if index < 0 {
 		return place{}, errDropped
 	}
 	at := place{ahead: entries[:index], behind: len(entries) - index - 1}
+	ours := w.self.permits()
 	for _, other := range at.ahead {
-		if theirs, ours := other.permits(), w.self.permits(); theirs != ours {
+		if theirs := other.permits(); theirs != ours {
 			return at, fmt.Errorf("%w: those in line allow %d holders and this one %d", ErrMismatch, theirs, ours)
 		}
 		if w.Foe != "" && strings.Contains(other.Name, "-"+w.Foe) {

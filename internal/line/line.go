@@ -84,6 +84,10 @@ func (r *reader) list(ctx context.Context, watch *backend.Watch) ([]entry, error
 	if err != nil {
 		return nil, err
 	}
+	return r.contenders(ctx, children)
+}
+
+func (r *reader) contenders(ctx context.Context, children []backend.Entry) ([]entry, error) {
 	entries := make([]entry, 0, len(children))
 	for _, child := range children {
 		if contends, err := r.contends(ctx, child); err != nil {

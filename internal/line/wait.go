@@ -42,7 +42,7 @@ func (w *waiter) awaitTurn(ctx context.Context, at place) (err error) {
 		case last > 1:
 			err = w.awaitGone(ctx, blockers[last-1])
 		default:
-			if last == 1 {
+			if err = w.hold.PrepareCatchUp(ctx); err == nil && last == 1 {
 				err = w.awaitGone(ctx, blockers[0])
 			}
 			if err == nil {

@@ -114,7 +114,7 @@ func (p *Participant) arrive(ctx context.Context, s *core.Session) error {
 	p.arrivals++
 	node, err := s.AppendUnique(ctx, core.Join(p.dir, arrivalPrefix(p.size, p.id, p.arrivals)), nil)
 	if err == nil {
-		p.session, p.node = s, node
+		p.session, p.node = s, node.Path
 	}
 	return err
 }

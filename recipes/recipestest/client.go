@@ -69,11 +69,20 @@ func (c *Client) DelayReplies(delay time.Duration) { c.network.Delay(delay) }
 // directory that exists.
 func (c *Client) DropNextReply() <-chan struct{} { return c.network.DropReply(isUsersWrite) }
 
-// isUsersWrite recognises a ZooKeeper multi request other than a proof of life
-// or one that only concerns a single node of the library's own.
+// isUsersWrite recognises the driver's requests for commits, other than a proof of
+// life or one that only concerns a single node of the library's own.
 func isUsersWrite(frame []byte) bool {
-	const opMulti, opOffset, pathOffset = 14, 8, 21
-	if len(frame) < pathOffset+4 || binary.BigEndian.Uint32(frame[opOffset:]) != opMulti {
+	const opDelete, opMulti, opCreate2, opOffset, headerSize, multiHeaderSize = 2, 14, 15, 8, 12, 9
+	const anyVersion = "\xff\xff\xff\xff" // with which no directory is pruned
+	if len(frame) < headerSize+4 {
+		return false
+	}
+	pathOffset := headerSize
+	switch op := binary.BigEndian.Uint32(frame[opOffset:]); {
+	case op == opMulti:
+		pathOffset += multiHeaderSize
+	case op == opCreate2, op == opDelete && bytes.HasSuffix(frame, []byte(anyVersion)):
+	default:
 		return false
 	}
 	path := frame[pathOffset+4:][:binary.BigEndian.Uint32(frame[pathOffset:])]

@@ -26,6 +26,13 @@ func TestFaults(t *testing.T) {
 		check.Is(t, check.Err(c.Create(ctx, "/a", nil, recipes.Persistent)), recipes.ErrUnknownOutcome)
 		check.Must(c.Get(ctx, "/a"))(t)
 
+		c.DropNextReply()
+		check.Is(t, check.Err(c.Create(ctx, "/a/entry-", nil, recipes.EphemeralSequential)), recipes.ErrUnknownOutcome)
+		entry := "/a/" + check.Must(c.Children(ctx, "/a"))(t)[0]
+		c.DropNextReply()
+		check.Is(t, c.Delete(ctx, entry), recipes.ErrUnknownOutcome)
+		check.Is(t, check.Err(c.Get(ctx, entry)), recipes.ErrNotFound)
+
 		c.Server.Restart()
 		check.Must(c.Get(ctx, "/mine"))(t)
 

@@ -1,0 +1,104 @@
+package core
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/conclave-go/conclave/backend"
+)
+
+// A hold watches its node in case it is deleted by hand. That takes a read,
+// which a brief hold is spared: its release finds a missing node out. So does
+// the listing or read that comes before any grant, and until then a waiter has
+// only its place to lose.
+const (
+	watchAfterGrant = 2 * time.Millisecond
+	watchAfterWait  = time.Second
+)
+
+var errNodeDeleted = fmt.Errorf("its node was deleted: %w", backend.ErrNotFound)
+
+// Bind makes a node just created the hold's: the hold takes its token from it,
+// and ends if it is deleted. Release removes the node even if Bind fails. If
+// created is zero, Bind reads the node to learn it.
+func (h *Hold) Bind(ctx context.Context, node string, created int64) error {
+	h.mu.Lock()
+	h.node, h.token = node, created
+	if created != 0 && h.ctx.Err() == nil {
+		h.watchTimer = time.AfterFunc(watchAfterWait, func() { h.inBackground(h.startWatch) })
+	}
+	h.mu.Unlock()
+	if created != 0 {
+		return context.Cause(h.ctx)
+	}
+	return h.startWatch(ctx)
+}
+
+// Confirm checks that the node is still there.
+func (h *Hold) Confirm(ctx context.Context) error { return h.inspect(ctx, nil) }
+
+// PrepareCatchUp does now what would spare CatchUp a request.
+func (h *Hold) PrepareCatchUp(ctx context.Context) error {
+	if _, ok := h.session.backend.(backend.OrderedWatches); ok {
+		return h.startWatch(ctx)
+	}
+	return nil
+}
+
+// CatchUp checks that the node outlasted whatever other watches have reported.
+// Its own may be behind them, so a recipe that has waited calls this before Grant.
+func (h *Hold) CatchUp(ctx context.Context) error {
+	watches, ok := h.session.backend.(backend.OrderedWatches)
+	if ok && watches.WatchesAreCurrent() && h.watched.Load() && !h.rewatched.Load() {
+		return context.Cause(h.ctx)
+	}
+	return h.Confirm(ctx)
+}
+
+// startWatch does nothing after its first call. If that fails, the hold is not to be kept.
+func (h *Hold) startWatch(ctx context.Context) error {
+	if h.watchStarted.Swap(true) {
+		return nil
+	}
+	err := h.renewWatch(ctx)
+	h.watched.Store(err == nil)
+	return err
+}
+
+func (h *Hold) renewWatch(ctx context.Context) error {
+	return h.inspect(ctx, &backend.Watch{Context: h.ctx, Notify: func(deleted bool) {
+		if deleted {
+			h.lose(errNodeDeleted)
+			return
+		}
+		h.rewatched.Store(true)
+		h.inBackground(h.renewWatch)
+	}})
+}
+
+func (h *Hold) inBackground(watch func(context.Context) error) {
+	h.session.client.Go(func(ctx context.Context) {
+		if err := watch(ctx); err != nil {
+			h.lose(err) // a hold that cannot be watched is not kept blind
+		}
+	})
+}
+
+func (h *Hold) inspect(ctx context.Context, watch *backend.Watch) error {
+	node, err := h.session.Get(ctx, h.Node(), watch)
+	if err != nil && !errors.Is(err, backend.ErrNotFound) {
+		return err
+	}
+	h.mu.Lock()
+	if h.token == 0 {
+		h.token = node.Created
+	}
+	ours := node.Owner == h.session.ID() && node.Created == h.token
+	h.mu.Unlock()
+	if !ours {
+		h.lose(errNodeDeleted)
+	}
+	return context.Cause(h.ctx)
+}

@@ -1,0 +1,87 @@
+package lock_test
+
+import (
+	"net"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/conclave-go/conclave/internal/check"
+	"github.com/conclave-go/conclave/internal/testrig/backends"
+	"github.com/conclave-go/conclave/lock"
+	"github.com/conclave-go/conclave/recipes"
+	"github.com/conclave-go/conclave/recipes/recipestest"
+)
+
+// These tests cover the requests that a lock saves, and that saving them admits no one wrongly.
+
+func TestBriefHoldTakesThreeRequestsAndAHandoffNone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		connect, ctx := tappedServer(t), t.Context()
+		var requests atomic.Int32
+		counted := lock.NewMutex(connect(func(conn net.Conn) net.Conn { return countingConn{conn, &requests} }), path)
+		other := lock.NewMutex(connect(func(conn net.Conn) net.Conn { return conn }), path)
+		check.OK(t, check.Must(counted.Lock(ctx))(t).Unlock(ctx)) // makes the directory and proves the session
+		synctest.Wait()
+
+		requests.Store(0)
+		check.OK(t, check.Must(counted.Lock(ctx))(t).Unlock(ctx))
+		check.Equal(t, requests.Load(), 3)
+
+		hold := check.Must(other.Lock(ctx))(t)
+		waiting := check.Go(ctx, counted.Lock)
+		synctest.Wait()
+		requests.Store(0)
+		check.OK(t, hold.Unlock(ctx))
+		check.Await(t, waiting)
+		check.Equal(t, requests.Load(), 0)
+	})
+}
+
+func TestNodeDeletedJustAfterTheGrantIsNoticed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, ctx := recipestest.NewClient(t), t.Context()
+		mutex := lock.NewMutex(c.Client, path)
+		lockAndDelete := func() *lock.Hold {
+			hold := check.Must(mutex.Lock(ctx))(t)
+			check.OK(t, c.Delete(ctx, hold.Guard().Path))
+			return hold
+		}
+		check.OK(t, check.Must(mutex.Lock(ctx))(t).Unlock(ctx)) // proves the session
+
+		check.Is(t, lockAndDelete().Unlock(ctx), recipes.ErrHoldLost, recipes.ErrNotFound)
+
+		began := time.Now()
+		check.Ends(t, lockAndDelete().Context(), recipes.ErrHoldLost, recipes.ErrNotFound)
+		if took := time.Since(began); took > 2*time.Millisecond {
+			t.Errorf("the holder noticed after %v", took)
+		}
+	})
+}
+
+func TestWaiterDeletedAnywhereInLineIsNotAdmittedBesideAnother(t *testing.T) {
+	backends.Run(t, func(t *testing.T, b *backends.Backend) {
+		const waiters = 4
+		c, ctx := b.Connect(t), t.Context()
+		mutex := lock.NewMutex(c.Client, path)
+		for deleted := 1; deleted <= waiters; deleted++ {
+			hold := check.Must(mutex.Lock(ctx))(t)
+			admitted := make(chan check.Outcome[*lock.Hold], waiters)
+			for i := range waiters {
+				go func() { admitted <- <-check.Go(ctx, mutex.Lock) }()
+				awaitLine(t, c.Client, i+2)
+			}
+			check.OK(t, c.Delete(ctx, path+"/"+check.Must(c.Children(ctx, path))(t)[deleted]))
+			for range waiters {
+				check.OK(t, hold.Unlock(ctx))
+				next := check.Await(t, admitted)
+				if first := check.Must(c.Children(ctx, path))(t)[0]; next.Guard().Path != path+"/"+first {
+					t.Fatalf("%s was admitted while %s is first", next.Guard().Path, first)
+				}
+				hold = next
+			}
+			check.OK(t, hold.Unlock(ctx))
+		}
+	})
+}
