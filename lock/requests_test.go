@@ -1,6 +1,7 @@
 package lock_test
 
 import (
+	"bytes"
 	"net"
 	"sync/atomic"
 	"testing"
@@ -50,7 +51,10 @@ func TestNodeDeletedJustAfterTheGrantIsNoticed(t *testing.T) {
 		}
 		check.OK(t, check.Must(mutex.Lock(ctx))(t).Unlock(ctx)) // proves the session
 
-		check.Is(t, lockAndDelete().Unlock(ctx), recipes.ErrHoldLost, recipes.ErrNotFound)
+		hold := lockAndDelete()
+		for range 2 {
+			check.Is(t, hold.Unlock(ctx), recipes.ErrHoldLost, recipes.ErrNotFound)
+		}
 
 		began := time.Now()
 		check.Ends(t, lockAndDelete().Context(), recipes.ErrHoldLost, recipes.ErrNotFound)
@@ -83,5 +87,46 @@ func TestWaiterDeletedAnywhereInLineIsNotAdmittedBesideAnother(t *testing.T) {
 			}
 			check.OK(t, hold.Unlock(ctx))
 		}
+	})
+}
+
+// A hookedConn calls before ahead of each request.
+type hookedConn struct {
+	net.Conn
+	before func(request []byte)
+}
+
+func (c hookedConn) Write(p []byte) (int, error) {
+	c.before(p)
+	return c.Conn.Write(p)
+}
+
+func TestWaiterDeletedWhileItAsksAboutAStrangerIsNotAdmitted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		connect, ctx := tappedServer(t), t.Context()
+		operator := connect(func(conn net.Conn) net.Conn { return conn })
+		asking, goOn := make(chan bool), make(chan bool)
+		mutex := lock.NewMutex(connect(func(conn net.Conn) net.Conn {
+			return hookedConn{conn, func(request []byte) {
+				if bytes.Contains(request, []byte("stranger")) {
+					asking <- true
+					<-goOn
+				}
+			}}
+		}), path)
+		check.OK(t, check.Must(mutex.Lock(ctx))(t).Unlock(ctx)) // proves the session
+		check.Must(operator.Create(ctx, path+"/stranger-", nil, recipes.EphemeralSequential))(t)
+
+		waiting := check.Go(ctx, mutex.Lock)
+		check.Receive(t, asking)
+		for _, name := range check.Must(operator.Children(ctx, path))(t) {
+			check.OK(t, operator.Delete(ctx, path+"/"+name))
+		}
+		hold := check.Must(lock.NewMutex(operator, path).Lock(ctx))(t)
+		close(goOn)
+		synctest.Wait()
+		check.Equal(t, len(waiting), 0)
+		check.OK(t, hold.Unlock(ctx))
+		check.Await(t, waiting)
 	})
 }

@@ -119,6 +119,9 @@ func (c *consumer) gather(ctx context.Context, watch *backend.Watch, limit int) 
 		c.forgetItems()
 	}
 	for len(taken) < limit {
+		for i := range taken {
+			taken[i].created = 0 // what follows may take long, so have the claim read before it is granted
+		}
 		began, fresh := time.Now(), len(c.ahead)+len(c.unread) == 0
 		found, err := c.find(ctx, watch, limit-len(taken))
 		if found {

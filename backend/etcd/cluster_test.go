@@ -168,13 +168,22 @@ func checkOldLeaseCanBeRevoked(t *testing.T, cluster *testrig.Cluster) {
 	wantHeld(0)
 }
 
-// A leader that is cut off goes on answering keep-alives for a while.
+// A leader that is cut off goes on answering keep-alives and reads for a while.
 func checkDeposedLeaderProvesNothing(t *testing.T, cluster *testrig.Cluster) {
 	ctx := bounded(t)
 	leader, err := cluster.Leader(ctx)
 	check.OK(t, err)
 	s := open(t, parse(t, "etcd://"+leader.Addr()+"/deposed?session=4s"))
+	s.commit(t, create("/guard"))
 	check.OK(t, leader.CutFromPeers(ctx))
+	guard := check.Go(ctx, func(ctx context.Context) ([]backend.Result, error) {
+		return s.Commit(ctx, []backend.Op{backend.Check("/guard")})
+	})
+	defer func() {
+		if check.Receive(t, guard).Err == nil {
+			t.Error("a leader without a quorum passed a guard")
+		}
+	}()
 	for ctx.Err() == nil {
 		until, err := s.Prove(ctx)
 		if err == nil {

@@ -51,8 +51,13 @@ func (s *session) Commit(ctx context.Context, ops []backend.Op) ([]backend.Resul
 	return t.results, nil
 }
 
-// CommitAndList reads one page in the same transaction.
+// CommitAndList reads one page in the same transaction. etcd applies nothing
+// else while it walks the directory, so one that proved large is left out.
 func (s *session) CommitAndList(ctx context.Context, ops []backend.Op, dir string) ([]backend.Result, []backend.Entry, error) {
+	if _, large := s.largeDirs.Load(dir); large {
+		results, err := s.Commit(ctx, ops)
+		return results, nil, err
+	}
 	t, view := s.plan(ops), s.viewOf(dir)
 	t.writes = append(t.writes, func(clientv3.LeaseID) clientv3.Op {
 		return clientv3.OpGet(view.prefix, clientv3.WithPrefix(), clientv3.WithKeysOnly(), clientv3.WithLimit(firstPage))
@@ -61,7 +66,9 @@ func (s *session) CommitAndList(ctx context.Context, ops []backend.Op, dir strin
 	if err != nil {
 		return nil, nil, err
 	}
-	if page := reply.Responses[len(reply.Responses)-1].GetResponseRange(); !page.More {
+	if page := reply.Responses[len(reply.Responses)-1].GetResponseRange(); page.More {
+		s.largeDirs.Store(dir, struct{}{})
+	} else {
 		view.children = make(map[string]int64, len(page.Kvs))
 		view.collect(page.Kvs)
 	}
@@ -184,7 +191,8 @@ func (s *session) apply(ctx context.Context, l *link, t *transaction, conditions
 	for _, c := range conditions {
 		tests = append(tests, c.test)
 	}
-	for inquire := s.refused.Load(); ; inquire = true {
+	// With no operation at all, etcd would test the conditions on a member that may be stale.
+	for inquire := len(writes) == 0 || s.refused.Load(); ; inquire = true {
 		generation := s.fence.sending.get()
 		lease := s.tenancy.Load().lease // after the generation, so no older than it
 		then := make([]clientv3.Op, len(writes))

@@ -44,10 +44,11 @@ type session struct {
 	// spare is when a reconnection renewed the lease, until a proof has used that.
 	spare atomic.Pointer[time.Time]
 
-	fence    fence
-	seen     highWater // the newest revision that the session has learnt of
-	appended atomic.Uint64
-	refused  atomic.Bool // whether the last commit was
+	fence     fence
+	seen      highWater // the newest revision that the session has learnt of
+	appended  atomic.Uint64
+	refused   atomic.Bool // whether the last commit was
+	largeDirs sync.Map    // of paths that had over a page of keys below them
 
 	mu       sync.Mutex
 	link     *link

@@ -84,12 +84,8 @@ type answer struct {
 // send makes the two commits of a lock without a multi, which costs the server more.
 func (s *session) send(requests []any) (answer, error) {
 	if r, ok := requests[0].(*zk.CreateRequest); ok && len(requests) == 1 && r.Flags == zk.FlagEphemeralSequential {
-		znode, err := s.conn.Create(r.Path, r.Data, r.Flags, r.Acl)
-		created := answer{replies: []zk.MultiResponse{{String: znode, Error: err}}}
-		if l := s.currentLink(); l != nil {
-			created.czxid = l.creations.take(znode)
-		}
-		return created, err
+		znode, czxid, err := s.create(r)
+		return answer{[]zk.MultiResponse{{String: znode, Error: err}}, czxid}, err
 	}
 	if r, ok := requests[0].(*zk.DeleteRequest); ok && len(requests) == 1 && r.Version == anyVersion {
 		err := s.conn.Delete(r.Path, r.Version)

@@ -56,3 +56,12 @@ func (c *creations) take(znode string) int64 {
 	defer delete(c.czxid, znode)
 	return c.czxid[znode]
 }
+
+// create also returns the czxid, if the link learned it.
+func (s *session) create(r *zk.CreateRequest) (znode string, czxid int64, err error) {
+	znode, err = s.conn.Create(r.Path, r.Data, r.Flags, r.Acl)
+	if l := s.currentLink(); l != nil {
+		czxid = l.creations.take(znode)
+	}
+	return znode, czxid, err
+}

@@ -84,7 +84,10 @@ func (s *session) creator(znode string, data []byte, o backend.ZnodeOptions) (_ 
 	case o.Container:
 		return func() (string, error) { return s.conn.CreateContainer(znode, data, zk.FlagContainer, acl) }, nil
 	case o.TTL == 0:
-		return func() (string, error) { return s.conn.Create(znode, data, createFlags(o.Mode), acl) }, nil
+		return func() (string, error) {
+			created, _, err := s.create(&zk.CreateRequest{Path: znode, Data: data, Acl: acl, Flags: createFlags(o.Mode)})
+			return created, err
+		}, nil
 	case o.Mode.IsEphemeral() || o.TTL < time.Millisecond || o.TTL > maxTTL:
 		return nil, fmt.Errorf("%w: a TTL needs a persistent node, and is from 1ms to 34 years", backend.ErrInvalid)
 	}

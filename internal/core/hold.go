@@ -39,6 +39,7 @@ type Hold struct {
 	watchTimer *time.Timer // starts the watch, unless Bind did
 	granted    time.Time
 	detached   bool
+	foundLost  error // by Release, after the context had ended
 	dependents map[*context.CancelCauseFunc]struct{}
 }
 
@@ -130,7 +131,7 @@ func (h *Hold) Detach() (first bool, lost error) {
 	h.session.lease.enforce()
 	h.end(ErrReleased)
 	h.mu.Lock()
-	first, h.detached = !h.detached, true
+	first, lost, h.detached = !h.detached, h.foundLost, true
 	h.mu.Unlock()
 	h.session.lease.remove(h)
 	if cause := context.Cause(h.ctx); errors.Is(cause, ErrHoldLost) {
@@ -149,6 +150,10 @@ func (h *Hold) Release(ctx context.Context) error {
 		h.session.CommitLater(backend.Delete(node))
 	case h.session.Remove(ctx, backend.Delete(node)):
 		lost = h.loss(errNodeDeleted)
+		h.session.client.log.Warn("hold lost", "token", h.Token(), "cause", lost)
+		h.mu.Lock()
+		h.foundLost = lost
+		h.mu.Unlock()
 	}
 	return lost
 }

@@ -109,7 +109,7 @@ func (w *waiter) enter(ctx context.Context, self core.Appended) (place, error) {
 	if err != nil {
 		return place{}, err
 	}
-	return w.placeAmong(entries)
+	return w.placeAmong(ctx, entries)
 }
 
 // look lists the line, which also confirms that the waiter's entry is in it.
@@ -118,10 +118,16 @@ func (w *waiter) look(ctx context.Context, watch *backend.Watch) (place, error) 
 	if err != nil {
 		return place{}, err
 	}
-	return w.placeAmong(entries)
+	return w.placeAmong(ctx, entries)
 }
 
-func (w *waiter) placeAmong(entries []entry) (place, error) {
+func (w *waiter) placeAmong(ctx context.Context, entries []entry) (place, error) {
+	if w.vanished { // and the waiter's own entry may have gone with it
+		w.vanished = false
+		if err := w.hold.Confirm(ctx); err != nil {
+			return place{}, err
+		}
+	}
 	index := slices.IndexFunc(entries, func(e entry) bool { return e.Name == w.self.Name })
 	if index < 0 {
 		return place{}, errDropped

@@ -131,17 +131,21 @@ func (r *Replica) notify() {
 // applies and sends for itself, since each goroutine woken would add to the client's wait. It never
 // waits for a peer or a client, but does release the lock.
 func (r *Replica) hurry() {
-	if r.heed(); r.node.Quiet() && !r.stopped {
+	quiet := func() bool { return !r.stopped && r.node.Quiet() }
+	if r.heed(); quiet() {
+		r.routines.Add(1) // so that Close waits for the caller too
+		defer r.routines.Done()
 		if r.node.HasWrites() {
 			r.hasWrites.Signal()
 		}
-		if r.needsApplier() {
-			r.applyBatch()
-		}
+		// Peers come first, since even a small entry can be slow to apply.
 		for i := 0; i < len(r.links); i++ { // which may change meanwhile; notify sees to any that is missed
 			if l := r.links[i]; r.needsSender(l) && !l.unsent {
 				r.sendBatch(l, l.Offer)
 			}
+		}
+		if quiet() && r.needsApplier() {
+			r.applyBatch()
 		}
 	}
 	r.notify()
