@@ -84,7 +84,6 @@ func (b *bench) run(pattern, parent, chart string) (err error) {
 		return err
 	}
 	defer os.RemoveAll(b.dir)
-	fmt.Print(tableHeading)
 	for _, s := range scenarios {
 		if !wanted.MatchString(s.name) {
 			continue

@@ -32,7 +32,9 @@ func (r row) ratio() float64 {
 }
 
 func (b *bench) report(r row) {
-	b.rows = append(b.rows, r)
+	if b.rows = append(b.rows, r); len(b.rows) == 1 {
+		fmt.Print(tableHeading)
+	}
 	goal, met := "", ""
 	if r.goal > 0 {
 		goal, met = fmt.Sprintf("%.2g", r.goal), "no"
