@@ -51,7 +51,7 @@ func (r *run) startIDs() (audit func()) {
 	sequence, blocks, flakes, leased := newIDSet("sequence"), newIDSet("blocks"), newIDSet("snowflake"), newIDSet("workers")
 	numbers := make([]*resource, len(r.clients)/2) // too few to go round
 	for i := range numbers {
-		numbers[i] = &resource{name: fmt.Sprint("worker number ", i), permits: 1}
+		numbers[i] = &resource{name: fmt.Sprint("worker number ", i), permits: 1, freedOnLoss: true}
 	}
 	for _, c := range r.clients {
 		ordered := idgen.NewSequence(c.Client, sequence.path)

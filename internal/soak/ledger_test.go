@@ -37,7 +37,9 @@ func (g *grant) lost() bool { return errors.Is(context.Cause(g.Context()), recip
 type resource struct {
 	name    string
 	permits int
-	grants  []*grant // live, or not given up yet
+	// freedOnLoss says that the recipe releases a lost hold by itself, so a rival's grant shows no timeout.
+	freedOnLoss bool
+	grants      []*grant // live, or not given up yet
 	// highest is the greatest token of any hold, and highestSole of any that is not shared.
 	highest, highestSole int64
 }
@@ -79,7 +81,9 @@ func (l *ledger) admit(g *grant) {
 			l.violateLocked("overlap: %s got %s while %s and %d more held it", g.client.name, res.name, live[0].client.name, len(live)-1)
 		}
 		l.checkToken(g)
-		l.countTimeouts(res, rivals)
+		if !res.freedOnLoss {
+			l.countTimeouts(res, rivals)
+		}
 	}
 	l.grants++
 	res.grants = append(res.grants, g)
