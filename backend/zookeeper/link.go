@@ -2,6 +2,7 @@ package zookeeper
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -69,7 +70,10 @@ func (l *link) handshake(request []byte) error {
 	sent := time.Now()
 	_ = l.SetDeadline(l.handshakeDeadline)
 	if _, err := l.Conn.Write(request); err != nil {
-		return err
+		// TLS 1.3 refuses a client after the client thinks it is done. A server
+		// that has hung up by now has left its reason to be read.
+		_, reason := l.peekHandshakeReply()
+		return cmp.Or(reason, err)
 	}
 	reply, err := l.peekHandshakeReply()
 	if err != nil {

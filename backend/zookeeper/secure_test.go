@@ -1,9 +1,12 @@
 package zookeeper
 
 import (
+	"context"
 	"crypto/tls"
 	"fmt"
+	"net"
 	"testing"
+	"time"
 
 	"github.com/go-zookeeper/zk"
 
@@ -88,5 +91,21 @@ func TestMutualTLS(t *testing.T) {
 			check.Is(t, err, bad.want)
 			check.Says(t, err, bad.text)
 		}
+
+		r.cfg.TLS = &tls.Config{RootCAs: ours.Pool}
+		r.cfg.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
+			conn, err := r.network.Dial(ctx, network, address)
+			return lateWriter{conn}, err
+		}
+		check.Says(t, check.Err(r.tryOpen(r.cfg)), "certificate required")
 	})
+}
+
+// A lateWriter lets the server do all it can, such as hang up, before each
+// write. It needs a bubble's clock.
+type lateWriter struct{ net.Conn }
+
+func (c lateWriter) Write(p []byte) (int, error) {
+	time.Sleep(time.Millisecond)
+	return c.Conn.Write(p)
 }
