@@ -13,6 +13,7 @@ package grpcresolver
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc/resolver"
@@ -56,7 +57,8 @@ type watcher struct {
 	conn    resolver.ClientConn
 	service string
 	secure  bool
-	found   bool // gRPC has been given an address
+	found   bool            // gRPC has been given an address
+	told    *resolver.State // the last that gRPC heard, unless that was an error
 	cancel  context.CancelFunc
 	stopped chan struct{}
 }
@@ -68,6 +70,7 @@ func (w *watcher) run(ctx context.Context, registry *discovery.Registry) {
 			if err == nil {
 				w.update(list)
 			} else if ctx.Err() == nil {
+				w.told = nil
 				w.conn.ReportError(err)
 			}
 		}
@@ -95,6 +98,11 @@ func (w *watcher) update(list discovery.List) {
 		w.conn.ReportError(fmt.Errorf("service %s: %w", w.service, discovery.ErrNoInstance))
 		return
 	}
+	// Any update restarts gRPC's round robin at a random place, which skews it.
+	if w.told != nil && slices.EqualFunc(w.told.Addresses, state.Addresses, resolver.Address.Equal) {
+		return
+	}
+	w.told = &state
 	_ = w.conn.UpdateState(state) // a refusal only asks for the next list, which will come
 }
 
