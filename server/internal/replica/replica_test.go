@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -221,7 +222,7 @@ func TestStalledSnapshotDoesNotStallTheLeader(t *testing.T) {
 		close(leader.stall)
 		e.settle()
 		check.OK(t, wiped.write(t.Context(), "after"))
-		e.wantEverywhere(string(leader.held()))
+		e.wantEverywhere(strings.Repeat(megabyte, 18) + "meanwhileafter")
 		if wiped.restores != 1 || e.leader() != leader {
 			t.Fatalf("%d restores, and member %d leads", wiped.restores, e.leader().cfg.ID)
 		}
