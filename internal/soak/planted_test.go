@@ -25,7 +25,7 @@ type bug struct {
 	proofError time.Duration // in sessions of ten seconds
 	edit       func([]backend.Op) []backend.Op
 	wrap       func(commitFunc) commitFunc
-	created    func(int64) int64
+	created    func(int64) int64 // in commits and reads alike, or a hold would disown its node
 	list       func([]backend.Entry) []backend.Entry
 }
 
@@ -130,7 +130,13 @@ func (s buggySession) Commit(ctx context.Context, ops []backend.Op) ([]backend.R
 	if s.bug.wrap != nil {
 		return s.bug.wrap(s.session.Commit)(ctx, ops)
 	}
-	return s.session.Commit(ctx, ops)
+	results, err := s.session.Commit(ctx, ops)
+	for i, result := range results {
+		if s.bug.created != nil && result.Created != 0 {
+			results[i].Created = s.bug.created(result.Created)
+		}
+	}
+	return results, err
 }
 
 func (s buggySession) Get(ctx context.Context, path string, watch *backend.Watch) (backend.Node, error) {
