@@ -63,22 +63,25 @@ func TestOutageUnderAThirdCostsNoHold(t *testing.T) {
 		},
 	}
 	for name, fault := range faults {
-		t.Run(name, func(t *testing.T) {
-			atEveryPhase(t, func(t *testing.T, phase time.Duration) {
-				c := recipestest.NewClient(t)
-				time.Sleep(timeout + phase/3) // idle, with no proofs
-				hold := check.Must(lock.NewMutex(c.Client, path).Lock(t.Context()))(t)
-				waiter := check.Go(t.Context(), lock.NewMutex(c.Client, path).Lock)
-				place := awaitLine(t, c.Client, 2)[1].Token
-				time.Sleep(phase)
-				fault(c)
-				time.Sleep(2 * timeout)
-				check.OK(t, hold.Unlock(t.Context()))
-				if check.Await(t, waiter).Token() != place {
-					t.Error("the waiter lost its place")
-				}
+		for _, roundTrip := range []time.Duration{0, timeout / 100} {
+			t.Run(fmt.Sprintf("%s, round trips of %v", name, roundTrip), func(t *testing.T) {
+				atEveryPhase(t, func(t *testing.T, phase time.Duration) {
+					c := recipestest.NewClient(t)
+					c.DelayReplies(roundTrip)
+					time.Sleep(timeout + phase/3) // idle, with no proofs
+					hold := check.Must(lock.NewMutex(c.Client, path).Lock(t.Context()))(t)
+					waiter := check.Go(t.Context(), lock.NewMutex(c.Client, path).Lock)
+					place := awaitLine(t, c.Client, 2)[1].Token
+					time.Sleep(phase)
+					fault(c)
+					time.Sleep(2 * timeout)
+					check.OK(t, hold.Unlock(t.Context()))
+					if check.Await(t, waiter).Token() != place {
+						t.Error("the waiter lost its place")
+					}
+				})
 			})
-		})
+		}
 	}
 }
 
