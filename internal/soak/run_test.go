@@ -184,10 +184,7 @@ func (r *run) play(this round) {
 		core.Sleep(ctx, r.timeout/5+r.upTo(r.timeout/10))
 	}
 	end()
-	ended := time.Now()
-	r.await("every member serves", func() bool {
-		return r.serving[0].reaches(ended) && r.serving[1].reaches(ended) && r.serving[2].reaches(ended)
-	})
+	// Each member has a client that keeps to it, so this waits until all serve.
 	for _, c := range r.clients {
 		bounded, cancel := context.WithTimeout(ctx, patience)
 		r.failed(c, c.Sync(bounded))

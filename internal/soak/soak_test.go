@@ -45,8 +45,8 @@ func requirePromise(t *testing.T, c *cluster, p plan) *report {
 	return report
 }
 
+// This runs alone: the simulations never wait, so they would starve its clients.
 func TestPromiseOnRealClusters(t *testing.T) {
-	t.Parallel()
 	p := sized(plan{
 		timeout: 4 * time.Second, clients: 6, steady: 12, busy: 4, timeouts: 1,
 		rounds: []round{{slowThenHole, true}, {pauseLeader, false}, {cutFollower, true}, {killLeader, false}},

@@ -32,16 +32,11 @@ func (l *timeline) covers(at time.Time) bool {
 	return i < len(l.spans) && !l.spans[i].from.After(at)
 }
 
-func (l *timeline) reaches(at time.Time) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return len(l.spans) > 0 && l.spans[len(l.spans)-1].to.After(at)
-}
-
-// witness records when a member can reach a quorum. An outage lasts as long as
-// the service takes to recover, and a starved machine is one too, so it has to
-// be measured. After any failure the witness starts a new session: a driver
-// that is slow to reconnect must not lengthen the outage that excuses it.
+// witness records when a member reaches a quorum within the round trip that the
+// promise assumes. An outage lasts as long as the service takes to recover, and
+// a starved machine is one too, so it has to be measured. After any failure the
+// witness starts a new session: a driver that is slow to reconnect must not
+// lengthen the outage that excuses it.
 func (r *run) witness(ctx context.Context, index int) {
 	cfg := check.Must(backend.ParseURL(r.url(r.cluster.scheme, []int{index})))(r.t)
 	cfg.Dial = r.cluster.dial
@@ -58,19 +53,21 @@ func (r *run) witness(ctx context.Context, index int) {
 	}
 	defer discard()
 
-	interval := r.timeout / 40
+	interval, roundTrip := r.timeout/40, r.timeout/100
 	for ctx.Err() == nil {
 		began := time.Now()
 		attempt, cancel := context.WithTimeout(ctx, 4*interval)
 		var err error
+		late := false
 		if session == nil {
 			session, err = service.Open(attempt, func(backend.State) {})
 		} else {
 			err = session.Sync(attempt)
+			late = time.Since(began) > roundTrip
 		}
 		if cancel(); err != nil {
 			discard()
-		} else {
+		} else if !late {
 			r.serving[index].add(time.Now().Add(-interval*5/4), time.Now())
 		}
 		core.Sleep(ctx, time.Until(began.Add(interval)))
