@@ -77,7 +77,7 @@ func (g gate) tryOrWait(ctx context.Context, s *core.Session, attempt try) (bool
 	}
 	if !again.IsZero() {
 		// The timer does not follow the wall clock, so it is checked now and then.
-		defer time.AfterFunc(min(time.Until(again), time.Minute), func() { trigger.Watch().Notify(false) }).Stop()
+		defer time.AfterFunc(min(core.NotYet(time.Until(again)), time.Minute), func() { trigger.Watch().Notify(false) }).Stop()
 	}
 	_, err = s.Await(ctx, trigger)
 	return false, err

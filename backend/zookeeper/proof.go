@@ -55,15 +55,14 @@ func (c *contacts) confirm(answeredBy time.Time) time.Time {
 // after a long idle spell has something recent to confirm, and a silent
 // connection is left in good time.
 func (s *session) keepInTouch() {
-	ticker := time.NewTicker(s.timeout / 10)
-	defer ticker.Stop()
-	for {
+	for sent := time.Now(); ; {
 		select {
-		case <-ticker.C:
+		// Not a ticker: inside testing/synctest, overdue timers can crash the race detector.
+		case <-time.After(max(s.timeout/10-time.Since(sent), time.Nanosecond)):
 		case <-s.ctx.Done():
 			return
 		}
-		sent := time.Now()
+		sent = time.Now()
 		l, err := s.onOneLink(s.ctx, s.timeout/3, func() error {
 			_, _, err := s.conn.Exists("/")
 			return err

@@ -82,9 +82,7 @@ func Ends(t testing.TB, ctx context.Context, causes ...error) {
 // Eventually waits for a condition that nothing signals.
 func Eventually(t testing.TB, what string, condition func() bool) {
 	t.Helper()
-	poll := time.NewTicker(5 * time.Millisecond)
-	defer poll.Stop()
-	for began := time.Now(); !condition(); <-poll.C {
+	for began := time.Now(); !condition(); <-time.After(5 * time.Millisecond) {
 		if time.Since(began) > patience {
 			t.Fatalf("waited %v until %s", patience, what)
 		}

@@ -114,9 +114,9 @@ func (l *lease) extend(deadline time.Time) {
 	if next := deadline.Sub(l.origin); int64(next) > l.deadline.Load() && l.over == nil {
 		l.deadline.Store(int64(next))
 		if l.timer == nil {
-			l.timer = time.AfterFunc(l.remaining(), l.enforce)
+			l.timer = time.AfterFunc(NotYet(l.remaining()), l.enforce)
 		} else {
-			l.timer.Reset(l.remaining())
+			l.timer.Reset(NotYet(l.remaining()))
 		}
 		l.wake()
 	}
@@ -180,7 +180,7 @@ func (l *lease) endAll(cause error) {
 
 // awaitIdle waits for every hold of an ended session to be released.
 func (l *lease) awaitIdle(patience time.Duration) {
-	for timeout := time.After(patience); ; {
+	for timeout := time.After(NotYet(patience)); ; {
 		l.mu.Lock()
 		idle, changed := len(l.holds) == 0, l.changed
 		l.mu.Unlock()

@@ -26,16 +26,6 @@ func Patient(ctx context.Context) context.Context {
 	return context.WithValue(ctx, patientKey{}, true)
 }
 
-// Sleep waits for d, and reports false if ctx ended first.
-func Sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
 // retry repeats attempt while it had no effect because the service was out of
 // reach. A change of connection state cuts a pause short.
 func (c *Client) retry(ctx context.Context, attempt func() error) error {
@@ -57,7 +47,7 @@ func (c *Client) retry(ctx context.Context, attempt func() error) error {
 			return err
 		}
 		select {
-		case <-time.After(pause):
+		case <-time.After(NotYet(pause)):
 		case <-changed:
 		case <-ctx.Done():
 			return fmt.Errorf("%w: %w", ctx.Err(), err)

@@ -88,18 +88,16 @@ func (c *Cache) walkIn(s *core.Session) error {
 	}
 	// The last session's copy is replaced whole, so nothing vanishes meanwhile.
 	w.touched = differences(c.Snapshot(), Snapshot{nodes: &w.copy})
-	retry := time.NewTicker(refusalPause)
-	defer retry.Stop()
-	for {
+	for retried := time.Now(); ; {
 		c.publish(s, &w.copy, w.touched)
 		w.touched = nil
 		var retries <-chan time.Time
 		if len(w.refused) > 0 {
-			retries = retry.C
+			retries = time.After(core.NotYet(refusalPause - time.Since(retried)))
 		}
 		select {
 		case <-w.wake:
-		case <-retries:
+		case retried = <-retries:
 			for p := range w.refused {
 				w.mark(p, 0)
 			}
