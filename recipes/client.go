@@ -23,8 +23,9 @@
 //
 // No client can know in advance that its process will be paused or its node
 // deleted by hand. It notices promptly, and the token and the guard stop it
-// meanwhile. An outage under a third of the session timeout costs no hold; a
-// longer one may, and a hold that has ended is never revived.
+// meanwhile. An outage under a third of the session timeout costs no hold, if
+// round trips otherwise take under a hundredth of it. A longer one may, and a
+// hold that has ended is never revived.
 //
 // # Paths
 //

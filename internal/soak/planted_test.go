@@ -1,6 +1,7 @@
 package soak
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -21,6 +22,7 @@ type (
 type bug struct {
 	name, complaint string
 	round           round
+	rounds          int // two unless set
 
 	proofError time.Duration // in sessions of ten seconds
 	edit       func([]backend.Op) []backend.Op
@@ -31,7 +33,8 @@ type bug struct {
 
 var bugs = []bug{
 	{name: "a proof lasts too long", complaint: "overlap: client", round: round{blackHole, true}, proofError: 6 * time.Second},
-	{name: "a proof is too short", complaint: "needless loss", round: round{blackHole, false}, proofError: -4 * time.Second},
+	// About one outage in ten is short enough, and close enough to a proof, to cost nothing even so.
+	{name: "a proof is too short", complaint: "needless loss", round: round{blackHole, false}, rounds: 8, proofError: -4 * time.Second},
 	{name: "a semaphore misses a holder", complaint: "semaphore-2 while", round: round{blackHole, false},
 		list: func(entries []backend.Entry) []backend.Entry {
 			if len(entries) > permits && strings.Contains(entries[0].Name, "-n2-") {
@@ -93,7 +96,8 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 		t.Run(b.name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				violations, _ := execute(t, inMemory(t), plan{
-					timeout: 10 * time.Second, clients: 6, steady: 8, busy: 2, rounds: slices.Repeat([]round{b.round}, 2), scheme: schemeOf(i),
+					timeout: 10 * time.Second, clients: 6, steady: 8, busy: 2, scheme: schemeOf(i),
+					rounds: slices.Repeat([]round{b.round}, cmp.Or(b.rounds, 2)),
 				})
 				if !slices.ContainsFunc(violations, func(v string) bool { return strings.Contains(v, b.complaint) }) {
 					t.Errorf("no complaint of %q among:\n%s", b.complaint, strings.Join(violations, "\n"))
