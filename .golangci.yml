@@ -44,6 +44,7 @@ linters:
             - github.com/conclave-go/conclave/internal/zkclient # for admin
             - github.com/conclave-go/conclave/internal/zkwire
             - github.com/conclave-go/conclave/internal/outlet
+            - github.com/conclave-go/conclave/internal/wakeup
             - github.com/conclave-go/conclave/server
           deny: [{pkg: github.com/conclave-go/conclave, desc: the server knows no driver and no recipe}]
         backend:
@@ -58,6 +59,7 @@ linters:
             - github.com/conclave-go/conclave/backend/zookeeper$ # for kerberos
             - github.com/conclave-go/conclave/internal/digestmd5
             - github.com/conclave-go/conclave/internal/shrink
+            - github.com/conclave-go/conclave/internal/wakeup
             - github.com/conclave-go/conclave/internal/zk # zkwire, zkclient, zkdriver
           deny: [{pkg: github.com/conclave-go/conclave, desc: a driver knows only the contract and its protocol}]
         embedded:
@@ -88,6 +90,7 @@ linters:
           allow:
             - github.com/conclave-go/conclave/backend$
             - github.com/conclave-go/conclave/internal/core
+            - github.com/conclave-go/conclave/internal/wakeup
           deny: [{pkg: github.com/conclave-go/conclave, desc: the engine knows no driver and no recipe}]
         internal:
           list-mode: lax
@@ -135,6 +138,7 @@ linters:
             - github.com/conclave-go/conclave/internal/line
             - github.com/conclave-go/conclave/internal/hostpid
             - github.com/conclave-go/conclave/internal/syntax
+            - github.com/conclave-go/conclave/internal/wakeup
             - github.com/conclave-go/conclave/recipes$
             - github.com/conclave-go/conclave/recipes/cache
             - github.com/conclave-go/conclave/recipes/internal

@@ -15,6 +15,7 @@ import (
 	"github.com/conclave-go/conclave/internal/core"
 	"github.com/conclave-go/conclave/internal/follow"
 	"github.com/conclave-go/conclave/internal/syntax"
+	"github.com/conclave-go/conclave/internal/wakeup"
 	"github.com/conclave-go/conclave/recipes"
 )
 
@@ -151,7 +152,7 @@ func (f *follower[T, V]) run(ctx context.Context) {
 				f.report(err)
 				f.start()
 			}
-			core.Sleep(round, follow.RefusalPause)
+			wakeup.Sleep(round, follow.RefusalPause)
 		}
 		cancel()
 		ender.Wait()

@@ -13,6 +13,7 @@ import (
 
 	"github.com/conclave-go/conclave/internal/core"
 	"github.com/conclave-go/conclave/internal/hostpid"
+	"github.com/conclave-go/conclave/internal/wakeup"
 	"github.com/conclave-go/conclave/recipes"
 	"github.com/conclave-go/conclave/recipes/presence"
 )
@@ -171,7 +172,7 @@ func (r *reporter) place(ctx context.Context) *presence.Node {
 			return node
 		}
 		core.Of(r.client).Logger().Warn("cannot report which configuration is in use", "error", err)
-		core.Sleep(ctx, reportRetryPause)
+		wakeup.Sleep(ctx, reportRetryPause)
 		select {
 		case data = <-r.pending:
 		default:

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/internal/wakeup"
 )
 
 // ordersRefusalPause is long, since a user who may not read the orders may lack that right for good.
@@ -35,7 +36,7 @@ type orderFollower struct {
 func (f *orderFollower) stop() { f.task.Stop(nil) }
 
 func (f *orderFollower) run(ctx context.Context) {
-	for again := true; again; again = core.Sleep(ctx, ordersRefusalPause) {
+	for again := true; again; again = wakeup.Sleep(ctx, ordersRefusalPause) {
 		for node, err := range f.client.WatchNode(ctx, f.path) {
 			var latest orders
 			if err == nil {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/conclave-go/conclave/internal/core"
 	"github.com/conclave-go/conclave/internal/follow"
+	"github.com/conclave-go/conclave/internal/wakeup"
 )
 
 // A Service is the live list of one service, to pick from with no round trip
@@ -58,7 +59,7 @@ func (s *Service) follow(ctx context.Context, r *Registry, service string) {
 		s.latest.Store(&k)
 		announce()
 	}
-	for ok := true; ok; ok = core.Sleep(ctx, follow.RefusalPause) {
+	for ok := true; ok; ok = wakeup.Sleep(ctx, follow.RefusalPause) {
 		for list, err := range r.Watch(ctx, service) {
 			if !errors.Is(err, context.Canceled) {
 				learn(knowing(list, err))

@@ -10,6 +10,7 @@ import (
 
 	"github.com/conclave-go/conclave/backend"
 	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/internal/wakeup"
 )
 
 // Version 1 of a counter is two nodes below its path.
@@ -147,7 +148,7 @@ func (c *counter) askForTurn(ctx context.Context, s *core.Session, length time.D
 func (c *counter) standBack(ctx context.Context, s *core.Session) error {
 	length, err := c.readTurn(ctx, s)
 	if err == nil && time.Since(c.learned) < maxTurn {
-		core.Sleep(s.Context(), length+rand.N(length/4+1))
+		wakeup.Sleep(s.Context(), length+rand.N(length/4+1))
 	}
 	return err
 }

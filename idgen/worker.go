@@ -9,6 +9,7 @@ import (
 
 	"github.com/conclave-go/conclave/backend"
 	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/internal/wakeup"
 	"github.com/conclave-go/conclave/recipes"
 )
 
@@ -103,10 +104,7 @@ func (w *Worker) await(ctx context.Context, raised <-chan struct{}) error {
 		time.Sleep(time.Millisecond / 10)
 		return ctx.Err()
 	}
-	select {
-	case w.raise <- struct{}{}:
-	default:
-	}
+	wakeup.Send(w.raise)
 	select {
 	case <-raised:
 		w.mu.Lock()

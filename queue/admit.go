@@ -9,6 +9,7 @@ import (
 
 	"github.com/conclave-go/conclave/backend"
 	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/internal/wakeup"
 )
 
 const (
@@ -62,7 +63,7 @@ func (s *store) admit(ctx context.Context, ops []backend.Op, items []record) err
 			err = s.restoreRun(ctx, nodes, g)
 		case op.Path == s.groupNode(item.Group):
 			err = nil
-			core.Sleep(ctx, rand.N(pause+1)) // if ctx ends, the next call says so
+			wakeup.Sleep(ctx, rand.N(pause+1)) // if ctx ends, the next call says so
 			pause = min(2*(pause+time.Since(began)), maxJoinPause)
 		}
 		if err != nil {

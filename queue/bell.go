@@ -9,6 +9,7 @@ import (
 	"github.com/conclave-go/conclave/backend"
 	"github.com/conclave-go/conclave/internal/core"
 	"github.com/conclave-go/conclave/internal/follow"
+	"github.com/conclave-go/conclave/internal/wakeup"
 )
 
 // bellLife is how long a bell is kept unused, since a Queue is never closed.
@@ -58,7 +59,7 @@ func (c *customer) readyBell(ctx context.Context, s *core.Session) error {
 
 // retire deletes a bell once it has gone unused.
 func (c *customer) retire(ctx context.Context, b *bell) {
-	for retired := false; !retired && core.Sleep(ctx, bellLife) && c.turn.enter(ctx) == nil; c.turn.exit() {
+	for retired := false; !retired && wakeup.Sleep(ctx, bellLife) && c.turn.enter(ctx) == nil; c.turn.exit() {
 		retired = time.Since(b.used) >= bellLife
 		if retired {
 			b.watch.Close()

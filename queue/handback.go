@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/conclave-go/conclave/backend"
-	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/internal/wakeup"
 )
 
 // putBack returns items that were taken but never reached a caller. If the
@@ -100,7 +100,7 @@ func (s *store) afterHandingBack(ctx context.Context, d delivery, m move, err er
 	refusal, _ := errors.AsType[*backend.Error](err)
 	switch {
 	case errors.Is(err, backend.ErrUnknownOutcome):
-		core.Sleep(ctx, 10*time.Millisecond)
+		wakeup.Sleep(ctx, 10*time.Millisecond)
 		return m, true
 	case errors.Is(err, backend.ErrNotFound) && len(m.from) == 2:
 		if refusal.Path == d.node {

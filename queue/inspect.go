@@ -9,6 +9,7 @@ import (
 
 	"github.com/conclave-go/conclave/backend"
 	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/internal/wakeup"
 	"github.com/conclave-go/conclave/recipes"
 )
 
@@ -160,7 +161,7 @@ func (s *store) reportDepthSoon() {
 	}
 	s.survey()
 	s.client.Go(func(ctx context.Context) {
-		if core.Sleep(ctx, depthInterval+time.Duration(s.groups.Load())*depthIntervalPerGroup) {
+		if wakeup.Sleep(ctx, depthInterval+time.Duration(s.groups.Load())*depthIntervalPerGroup) {
 			nodes := s.client.Nodes()
 			_ = nodes.Sync(ctx) // waits out an outage, so that reports do not pile up
 			s.measuring.Store(false)

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/conclave-go/conclave/backend"
-	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/internal/wakeup"
 )
 
 const defaultGrace = 30 * time.Second
@@ -57,7 +57,7 @@ func (q *Queue[T]) Work(ctx context.Context, workers int, handle func(ctx contex
 	defer stopHandling(nil)
 	grace.Go(func() {
 		<-taking.Done()
-		core.Sleep(handling, s.grace)
+		wakeup.Sleep(handling, s.grace)
 		stopHandling(errGraceOver)
 	})
 

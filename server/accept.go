@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/conclave-go/conclave/internal/outlet"
+	"github.com/conclave-go/conclave/internal/wakeup"
 	"github.com/conclave-go/conclave/server/internal/frame"
 	"github.com/conclave-go/conclave/server/internal/host"
 )
@@ -35,7 +36,7 @@ func (s *Server) accept(l net.Listener, secure *tls.Config) {
 			return
 		default: // such as running out of file descriptors, which passes
 			s.warn("cannot accept a connection", "error", err)
-			sleep(s.ctx, retryDelay)
+			wakeup.Sleep(s.ctx, retryDelay)
 		}
 	}
 }

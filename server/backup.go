@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/conclave-go/conclave/internal/wakeup"
 	"github.com/conclave-go/conclave/internal/zkwire"
 )
 
@@ -94,7 +95,7 @@ func (m *machine) followRestore(outbid uint32, replaced bool) {
 	if replaced && m.term.Serving() {
 		m.log.Warn("the tree was replaced by a backup, and every session has ended")
 		m.liveness.Reset()
-		signal(m.newDeadline)
+		wakeup.Send(m.newDeadline)
 	}
 	if replaced {
 		m.closeSessions()

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/conclave-go/conclave/internal/wakeup"
 	"github.com/conclave-go/conclave/internal/zkwire"
 	"github.com/conclave-go/conclave/server/internal/host"
 	"github.com/conclave-go/conclave/server/internal/replica"
@@ -93,10 +94,7 @@ func (s *Server) measureRoom() replica.Room {
 func (m *machine) noteLogged() {
 	if every := m.measureEvery.Load(); every > 0 && m.unmeasured >= every {
 		m.unmeasured = 0
-		select {
-		case m.measureNow <- struct{}{}:
-		default:
-		}
+		wakeup.Send(m.measureNow)
 	}
 }
 

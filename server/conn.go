@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/conclave-go/conclave/internal/outlet"
+	"github.com/conclave-go/conclave/internal/wakeup"
 	"github.com/conclave-go/conclave/internal/zkwire"
 	"github.com/conclave-go/conclave/server/internal/auth"
 	"github.com/conclave-go/conclave/server/internal/frame"
@@ -208,7 +209,7 @@ func (c *conn) writeOnce() {
 func (c *conn) rouse() {
 	if c.stalled {
 		c.stalled = false
-		signal(c.wake)
+		wakeup.Send(c.wake)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/conclave-go/conclave/internal/wakeup"
 	"github.com/conclave-go/conclave/internal/zkwire"
 	"github.com/conclave-go/conclave/server/internal/tree"
 )
@@ -22,7 +23,7 @@ func (s *Server) reportSessions(t *term) {
 		case <-t.ctx.Done():
 			return
 		}
-		if !sleep(t.ctx, s.reportDelay()) {
+		if !wakeup.Sleep(t.ctx, s.reportDelay()) {
 			return
 		}
 		// The lock keeps the term from changing, so this cannot drain a leader's records.
@@ -98,7 +99,7 @@ func (s *Server) nextDeadline(now time.Time) (next time.Time) {
 func (s *Server) noteDeadline(session *tree.Session, now time.Time) {
 	if deadline := now.Add(s.silenceAllowed(session)); s.nextSweep.IsZero() || deadline.Before(s.nextSweep) {
 		s.nextSweep = deadline
-		signal(s.newDeadline)
+		wakeup.Send(s.newDeadline)
 	}
 }
 
@@ -129,7 +130,7 @@ func (s *Server) expireSilent(t *term, now time.Time) bool {
 // reapNodes is the leader's loop that removes emptied containers and expired TTL nodes.
 func (s *Server) reapNodes(t *term) {
 	const pathsPerEntry = 256
-	for sleep(t.ctx, s.cfg.ContainerCheckInterval) {
+	for wakeup.Sleep(t.ctx, s.cfg.ContainerCheckInterval) {
 		for paths := range slices.Chunk(s.dueNodes(), pathsPerEntry) {
 			entry := tree.Entry{Kind: tree.KindReap, Paths: paths}
 			// Waiting for each entry leaves room in the log for clients' writes.
@@ -156,12 +157,4 @@ func (s *Server) dueNodes() (paths []string) {
 	}
 	slices.Sort(paths)
 	return paths
-}
-
-// signal leaves a wake-up call in a channel with room for one.
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }

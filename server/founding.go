@@ -7,6 +7,8 @@ import (
 	"io"
 	"net"
 	"sync"
+
+	"github.com/conclave-go/conclave/internal/wakeup"
 )
 
 // maxSrvrBytes is far more than any answer to srvr.
@@ -52,7 +54,7 @@ func (s *Server) watchForStandalone(id int64, address string, secure *tls.Config
 				"restart it with its myid and the server.N lines", "peer", id, "address", address)
 			return
 		}
-		if !sleep(s.ctx, patience) {
+		if !wakeup.Sleep(s.ctx, patience) {
 			return
 		}
 	}

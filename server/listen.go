@@ -8,6 +8,8 @@ import (
 	"slices"
 	"syscall"
 	"time"
+
+	"github.com/conclave-go/conclave/internal/wakeup"
 )
 
 const (
@@ -39,7 +41,7 @@ func (s *Server) listen(ctx context.Context, addresses ...string) (net.Listener,
 		if first {
 			s.log.Warn("waiting for this member's name to resolve to this machine", "limit", nameWait, "error", err)
 		}
-		if !sleep(ctx, nameInterval) {
+		if !wakeup.Sleep(ctx, nameInterval) {
 			return nil, errors.Join(context.Cause(ctx), err)
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+
+	"github.com/conclave-go/conclave/internal/wakeup"
 )
 
 // maxReplay is how many revisions back a feed may resume. To catch a watch up,
@@ -94,7 +96,7 @@ func (f *feed) arm(revision int64) error {
 func (f *feed) armed() bool { return f.known != latest }
 
 func (f *feed) started() {
-	signal(f.answered)
+	wakeup.Send(f.answered)
 	if f.armed() {
 		f.checkStart()
 	}
@@ -135,7 +137,7 @@ func (f *feed) dropped(cause error) {
 		return
 	}
 	f.failure = cause
-	signal(f.answered)
+	wakeup.Send(f.answered)
 }
 
 func (f *feed) orphaned(successor *watchStream) {

@@ -10,6 +10,8 @@ import (
 	"go.etcd.io/etcd/api/v3/authpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/conclave-go/conclave/internal/wakeup"
 )
 
 // A session whose user may not write, or whose store is full, does without a
@@ -58,7 +60,7 @@ func (s *session) takeLease(ctx context.Context, l *link) (time.Duration, error)
 		return 0, err
 	}
 	s.tenancy.Store(&tenancy{lease: lease, term: l.first.GetRaftTerm()})
-	signal(s.keyChanged)
+	wakeup.Send(s.keyChanged)
 	return granted, nil
 }
 

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/conclave-go/conclave/internal/shrink"
+	"github.com/conclave-go/conclave/internal/wakeup"
 )
 
 var (
@@ -99,7 +100,7 @@ func (ws *watchStream) send(stream pb.Watch_WatchClient) {
 
 func (ws *watchStream) enqueue(request *pb.WatchRequest) {
 	ws.outbox = append(ws.outbox, request)
-	signal(ws.queued)
+	wakeup.Send(ws.queued)
 }
 
 // add asks for a watch, which lasts until it is removed or ctx ends.

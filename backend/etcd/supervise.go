@@ -9,6 +9,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/conclave-go/conclave/backend"
+	"github.com/conclave-go/conclave/internal/wakeup"
 )
 
 // supervise owns the session's links and makes every call to onState.
@@ -59,7 +60,7 @@ func (s *session) reconnect(last time.Time) *link {
 	defer cancel()
 	for {
 		// A member that accepts links and then fails them must not be hammered.
-		sleep(ctx, time.Until(last.Add(plan.stagger)))
+		wakeup.Sleep(ctx, time.Until(last.Add(plan.stagger)))
 		last = time.Now()
 		l, err := s.connectAndRenew(ctx, plan)
 		if err == nil {
@@ -107,15 +108,6 @@ func (s *session) revoke(l *link) {
 	for _, lease := range append([]clientv3.LeaseID{t.lease}, t.former...) {
 		if err := revoke(ctx, l, lease); err != nil {
 			s.log.Warn("left the etcd lease to time out", "cause", err)
-		}
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	if d > 0 {
-		select {
-		case <-time.After(d):
-		case <-ctx.Done():
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/conclave-go/conclave/backend"
+	"github.com/conclave-go/conclave/internal/wakeup"
 )
 
 // tend keeps the lease alive until the link or the session ends. It also
@@ -15,8 +16,8 @@ func (s *session) tend(l *link) {
 	ctx, cancel := context.WithCancel(s.ctx)
 	defer cancel()
 	defer context.AfterFunc(l.ctx, cancel)()
-	watch := &backend.Watch{Context: ctx, Notify: func(bool) { signal(s.keyChanged) }}
-	signal(s.keyChanged)
+	watch := &backend.Watch{Context: ctx, Notify: func(bool) { wakeup.Send(s.keyChanged) }}
+	wakeup.Send(s.keyChanged)
 	interval := s.timeout / 4
 	due := time.NewTimer(0)
 	defer due.Stop()
@@ -86,11 +87,4 @@ func (s *session) replaceWatchStream(ctx context.Context, l *link) {
 	successor := newWatchStream(s, l)
 	l.watches.Store(successor)
 	old.close(successor)
-}
-
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }

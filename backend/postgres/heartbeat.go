@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/conclave-go/conclave/backend"
+	"github.com/conclave-go/conclave/internal/wakeup"
 )
 
 // A heartbeat writes a new number to the session's row. Others may end the session only
@@ -181,7 +182,7 @@ func (s *session) keepDialing(ctx context.Context, at address) (*conn, error) {
 		if isStandbys(err) { // There is no hurry to learn of its promotion.
 			pause = lastRedialPause
 		}
-		if err == nil || isFinal(err) || !sleep(ctx, pause) {
+		if err == nil || isFinal(err) || !wakeup.Sleep(ctx, pause) {
 			return c, err
 		}
 	}

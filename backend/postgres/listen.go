@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
+
+	"github.com/conclave-go/conclave/internal/wakeup"
 )
 
 // A listener waits for notifications on a connection that does nothing else, since one
@@ -39,7 +41,7 @@ func (s *session) keepListening() {
 				s.watches.auditDue.ring()
 			}
 		}
-		if !sleep(s.ctx, pause) {
+		if !wakeup.Sleep(s.ctx, pause) {
 			return
 		}
 	}

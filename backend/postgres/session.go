@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/conclave-go/conclave/backend"
+	"github.com/conclave-go/conclave/internal/wakeup"
 )
 
 // closeTimeout bounds telling the server that a session is over.
@@ -157,19 +158,4 @@ type bell chan struct{}
 
 func newBell() bell { return make(bell, 1) }
 
-func (b bell) ring() {
-	select {
-	case b <- struct{}{}:
-	default:
-	}
-}
-
-// sleep reports false if ctx ends first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
+func (b bell) ring() { wakeup.Send(b) }

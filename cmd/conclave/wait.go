@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/internal/wakeup"
 )
 
 // A patience is the value of a flag that says how long to wait for others to act on a change.
@@ -47,7 +47,7 @@ func (p *patience) until(ctx context.Context, look func() (bool, error)) (met bo
 		if met || err != nil || left <= 0 {
 			return met, err
 		}
-		if !core.Sleep(ctx, min(pause, left)) {
+		if !wakeup.Sleep(ctx, min(pause, left)) {
 			return false, ctx.Err()
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/conclave-go/conclave/config"
 	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/internal/wakeup"
 	"github.com/conclave-go/conclave/recipes"
 )
 
@@ -97,10 +98,7 @@ func (s *Store) Finish(ctx context.Context) error {
 }
 
 func (s *Store) finishLater() {
-	select {
-	case s.unfinished <- struct{}{}:
-	default:
-	}
+	wakeup.Send(s.unfinished)
 }
 
 func (s *Store) keepFinishing(ctx context.Context) {
@@ -114,7 +112,7 @@ func (s *Store) keepFinishing(ctx context.Context) {
 				core.Of(s.client).Logger().Warn("cannot finish publishing configuration", "error", err)
 			}
 			reported = err.Error()
-			core.Sleep(ctx, finishPause)
+			wakeup.Sleep(ctx, finishPause)
 			continue
 		}
 		reported = ""

@@ -20,7 +20,7 @@ import (
 	"google.golang.org/grpc/resolver"
 
 	"github.com/conclave-go/conclave/discovery"
-	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/internal/wakeup"
 	"github.com/conclave-go/conclave/recipes"
 )
 
@@ -85,7 +85,7 @@ type watcher struct {
 
 func (w *watcher) run(ctx context.Context, b *builder) {
 	defer close(w.stopped)
-	for ok := true; ok; ok = core.Sleep(ctx, refusalPause) {
+	for ok := true; ok; ok = wakeup.Sleep(ctx, refusalPause) {
 		for list, err := range b.registry.WatchFrom(ctx, w.service, b.last(w.service)) {
 			if err == nil {
 				b.remember(w.service, list)

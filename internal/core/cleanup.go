@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/conclave-go/conclave/backend"
+	"github.com/conclave-go/conclave/internal/wakeup"
 )
 
 // A call that fails must often undo what it had begun: take its node out of a
@@ -96,7 +97,7 @@ func (c *Client) stayWhileInReach(ctx context.Context) {
 	silence := max(s.Timeout()/silenceFraction, leastSilence)
 	// Most clean-ups end within the first pause, and so cost no further request.
 	pause := silence / 10
-	for err == nil && Sleep(ctx, pause) {
+	for err == nil && wakeup.Sleep(ctx, pause) {
 		probe, stop := context.WithTimeout(ctx, silence-pause)
 		err = c.Nodes().Sync(probe)
 		stop()

@@ -7,8 +7,8 @@ import (
 
 	"github.com/conclave-go/conclave/backend"
 	"github.com/conclave-go/conclave/internal/check"
-	"github.com/conclave-go/conclave/internal/core"
 	"github.com/conclave-go/conclave/internal/scripted"
+	"github.com/conclave-go/conclave/internal/wakeup"
 )
 
 func (r rig) appendUnique(ctx context.Context) error {
@@ -145,7 +145,7 @@ func TestACleanUpThatTheSessionsEndMakesNeedlessIsNoError(t *testing.T) {
 
 func TestCleanUpStaysOnlyWhileTheServiceAnswers(t *testing.T) {
 	lasting := func(d time.Duration) func(context.Context) {
-		return func(ctx context.Context) { core.Sleep(ctx, d) }
+		return func(ctx context.Context) { wakeup.Sleep(ctx, d) }
 	}
 	for name, tc := range map[string]struct {
 		fault      func(rig)

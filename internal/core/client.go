@@ -15,6 +15,7 @@ import (
 	"github.com/cenkalti/backoff/v4"
 
 	"github.com/conclave-go/conclave/backend"
+	"github.com/conclave-go/conclave/internal/wakeup"
 )
 
 // ErrClosed is documented in package recipes.
@@ -143,7 +144,7 @@ func (c *Client) keepSession(ctx context.Context) {
 		if err != nil {
 			c.log.Debug("cannot open a session", "error", err)
 			c.failedToOpen(err)
-			Sleep(ctx, pauses.NextBackOff())
+			wakeup.Sleep(ctx, pauses.NextBackOff())
 			continue
 		}
 		pauses.Reset()

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/conclave-go/conclave/backend"
+	"github.com/conclave-go/conclave/internal/wakeup"
 )
 
 // An Appended is an entry that was added to a directory.
@@ -117,7 +118,7 @@ func (s *Session) commitUntilKnown(ctx context.Context, ops ...backend.Op) {
 	pauses := defaultBackOff()
 	_, err := s.Commit(ctx, ops...)
 	for errors.Is(err, backend.ErrUnknownOutcome) && ctx.Err() == nil {
-		Sleep(ctx, pauses.NextBackOff())
+		wakeup.Sleep(ctx, pauses.NextBackOff())
 		_, err = s.Commit(ctx, ops...)
 	}
 	needless := errors.Is(err, backend.ErrNotFound) || s.ctx.Err() != nil || ctx.Err() != nil

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/conclave-go/conclave/backend"
+	"github.com/conclave-go/conclave/internal/wakeup"
 )
 
 const (
@@ -177,7 +178,7 @@ func (s *sampler) forget(c *Client, of subject) {
 }
 
 func (s *sampler) run(ctx context.Context, c *Client) {
-	for pause := s.interval; Sleep(ctx, pause); {
+	for pause := s.interval; wakeup.Sleep(ctx, pause); {
 		round := s.nextRound()
 		if len(round) == 0 {
 			return

@@ -14,6 +14,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/conclave-go/conclave/backend"
+	"github.com/conclave-go/conclave/internal/wakeup"
 )
 
 // A markerHome is a place where a client may be allowed to keep markers. It uses
@@ -123,7 +124,7 @@ func (c *Client) collectMarkers(ctx context.Context) {
 		if own != commonHome {
 			c.collectIn(ctx, own)
 		}
-		Sleep(ctx, markerLifetime)
+		wakeup.Sleep(ctx, markerLifetime)
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/conclave-go/conclave/internal/check"
 	"github.com/conclave-go/conclave/internal/core"
 	"github.com/conclave-go/conclave/internal/scripted"
+	"github.com/conclave-go/conclave/internal/wakeup"
 )
 
 func TestBadArgumentsAreRefusedUnsent(t *testing.T) {
@@ -150,9 +151,9 @@ func TestNodesDifferInAnyOfTheirParts(t *testing.T) {
 func TestSleepReportsWhetherItsContextLasted(t *testing.T) {
 	run(t, func(t *testing.T, _ rig) {
 		for _, d := range []time.Duration{0, time.Second} {
-			takes(t, d, func() { check.Equal(t, core.Sleep(t.Context(), d), true) })
+			takes(t, d, func() { check.Equal(t, wakeup.Sleep(t.Context(), d), true) })
 			for range 20 {
-				takes(t, 0, func() { check.Equal(t, core.Sleep(ended(t.Context()), d), false) })
+				takes(t, 0, func() { check.Equal(t, wakeup.Sleep(ended(t.Context()), d), false) })
 			}
 		}
 	})

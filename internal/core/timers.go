@@ -1,24 +1,8 @@
 package core
 
-import (
-	"context"
-	"time"
-)
+import "time"
 
 // NotYet is for the length of a timer that may be due already. Inside
 // testing/synctest, Go 1.26 runs such a timer on the goroutine that touches it,
 // and two at once crash the race detector. An unattended ticker does the same.
 func NotYet(d time.Duration) time.Duration { return max(d, time.Nanosecond) }
-
-// Sleep waits for d, and reports false if ctx ended first.
-func Sleep(ctx context.Context, d time.Duration) bool {
-	if d <= 0 {
-		return ctx.Err() == nil
-	}
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}

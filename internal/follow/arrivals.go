@@ -8,6 +8,7 @@ import (
 
 	"github.com/conclave-go/conclave/backend"
 	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/internal/wakeup"
 )
 
 // Arrivals tells the names in a directory, and then those that are added, for one
@@ -59,10 +60,7 @@ func (a *Arrivals) add(err error, names ...string) {
 	if a.err == nil {
 		a.err = err
 	}
-	select {
-	case a.wake <- struct{}{}:
-	default:
-	}
+	wakeup.Send(a.wake)
 }
 
 func (a *Arrivals) run(ctx context.Context) (err error) {

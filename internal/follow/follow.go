@@ -19,6 +19,7 @@ import (
 
 	"github.com/conclave-go/conclave/backend"
 	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/internal/wakeup"
 )
 
 const (
@@ -213,7 +214,7 @@ func (f *Follower) ensureMirror(ctx context.Context) error {
 	if f.mirror != nil {
 		return nil
 	}
-	if !core.Sleep(ctx, time.Until(f.notTill)) {
+	if !wakeup.Sleep(ctx, time.Until(f.notTill)) {
 		return ctx.Err()
 	}
 	session, err := f.client.Session(ctx)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/conclave-go/conclave/backend"
 	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/internal/wakeup"
 )
 
 // Why a mirror can go no further.
@@ -88,10 +89,7 @@ func (in *inbox) put(change func(*news)) {
 	if max(len(in.news.nodes), len(in.news.turnover)) > max(in.tree.MaxNodes, leastRoom) {
 		in.news, in.broken = news{}, errGap
 	}
-	select {
-	case in.wake <- struct{}{}:
-	default:
-	}
+	wakeup.Send(in.wake)
 }
 
 func (in *inbox) breakOff(why error) {

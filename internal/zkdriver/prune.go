@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/conclave-go/conclave/backend"
+	"github.com/conclave-go/conclave/internal/wakeup"
 )
 
 // The server's sweep for empty containers falls short in two ways. ZooKeeper
@@ -49,7 +50,7 @@ type directories struct {
 
 func (d *directories) mayStayUnused(znode string) {
 	d.fresh.put(znode, true)
-	signal(d.wake)
+	wakeup.Send(d.wake)
 }
 
 // madeFor notes an entry that needed a new directory. The first is passed over,

@@ -8,6 +8,7 @@ import (
 	"path"
 
 	"github.com/conclave-go/conclave/backend"
+	"github.com/conclave-go/conclave/internal/wakeup"
 	"github.com/conclave-go/conclave/internal/zkwire"
 )
 
@@ -118,7 +119,7 @@ func (w *Watches) dropListener(sub *listener) {
 	delete(tree, sub)
 	if len(tree) == 0 {
 		w.unwantedTrees[sub.root] = struct{}{}
-		signal(w.someUnwanted)
+		wakeup.Send(w.someUnwanted)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/conclave-go/conclave/internal/shrink"
+	"github.com/conclave-go/conclave/internal/wakeup"
 	"github.com/conclave-go/conclave/internal/zkwire"
 )
 
@@ -25,18 +26,10 @@ func (w *Watches) dropIfUnwanted(key WatchKey, shared *sharedWatch) {
 		w.forget(key)
 	default:
 		w.unwanted[key] = struct{}{}
-		signal(w.someUnwanted)
+		wakeup.Send(w.someUnwanted)
 		if len(w.unwanted) >= unwatchBatch {
-			signal(w.manyUnwanted)
+			wakeup.Send(w.manyUnwanted)
 		}
-	}
-}
-
-// signal wakes the goroutine that waits on a channel with room for one.
-func signal(wake chan<- struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
 	}
 }
 

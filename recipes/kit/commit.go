@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/internal/wakeup"
 	"github.com/conclave-go/conclave/recipes"
 )
 
@@ -36,7 +37,7 @@ func Commit(ctx context.Context, client *recipes.Client, plan func(ctx context.C
 		if !LostRace(err) {
 			return err
 		}
-		core.Sleep(ctx, rand.N(bound)) // if ctx ends, the next call says so
+		wakeup.Sleep(ctx, rand.N(bound)) // if ctx ends, the next call says so
 	}
 }
 

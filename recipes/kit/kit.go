@@ -22,6 +22,7 @@ import (
 	"time"
 
 	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/internal/wakeup"
 	"github.com/conclave-go/conclave/recipes"
 )
 
@@ -58,4 +59,4 @@ func Count(client *recipes.Client, kind, path, event string, count int) {
 func NameError(op, path string, err error) error { return core.Named(op, path, err) }
 
 // Sleep waits for d, and reports false if ctx ended first.
-func Sleep(ctx context.Context, d time.Duration) bool { return core.Sleep(ctx, d) }
+func Sleep(ctx context.Context, d time.Duration) bool { return wakeup.Sleep(ctx, d) }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/conclave-go/conclave/backend"
 	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/internal/wakeup"
 )
 
 const (
@@ -48,7 +49,7 @@ func (k *keeper) run(ctx context.Context) {
 			}
 			warned = true
 			k.report(status{edition: edition, obstacle: err, refused: true})
-			core.Sleep(ctx, refusalPause)
+			wakeup.Sleep(ctx, refusalPause)
 		}
 	}
 	k.goneErr = k.withdraw(k.task.ClientContext())

@@ -22,6 +22,7 @@ import (
 
 	"github.com/conclave-go/conclave/backend"
 	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/internal/wakeup"
 	"github.com/conclave-go/conclave/recipes"
 )
 
@@ -166,10 +167,7 @@ func (n *Node) takeTurn(ctx context.Context) error {
 func (n *Node) edit(data []byte) (edition int) {
 	n.data = bytes.Clone(data)
 	n.edition++
-	select {
-	case n.edited <- struct{}{}:
-	default:
-	}
+	wakeup.Send(n.edited)
 	return n.edition
 }
 

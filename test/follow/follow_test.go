@@ -19,6 +19,7 @@ import (
 	"github.com/conclave-go/conclave/internal/faultnet"
 	"github.com/conclave-go/conclave/internal/follow"
 	"github.com/conclave-go/conclave/internal/memcluster"
+	"github.com/conclave-go/conclave/internal/wakeup"
 	"github.com/conclave-go/conclave/recipes"
 	"github.com/conclave-go/conclave/server"
 	"github.com/conclave-go/conclave/test/helpers/cachetest"
@@ -276,7 +277,7 @@ func TestSmallSubtreeLoadsThoughItIsBusy(t *testing.T) {
 		defer churning.Wait()
 		defer cancel()
 		churning.Go(func() {
-			for i := 0; core.Sleep(ctx, time.Millisecond); i++ {
+			for i := 0; wakeup.Sleep(ctx, time.Millisecond); i++ {
 				path := fmt.Sprint("/t/brief-", i)
 				_, _ = r.writer.Create(ctx, path, nil, recipes.Ephemeral)
 				_ = r.writer.Delete(ctx, path)

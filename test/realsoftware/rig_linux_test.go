@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/conclave-go/conclave/internal/check"
-	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/internal/wakeup"
 	"github.com/conclave-go/conclave/test/testrig"
 )
 
@@ -71,7 +71,7 @@ func (r *rig) requireEqualDigests() {
 // await waits until a condition has no complaint.
 func (r *rig) await(what string, condition func() error) {
 	r.t.Helper()
-	for began := time.Now(); ; core.Sleep(r.t.Context(), 250*time.Millisecond) {
+	for began := time.Now(); ; wakeup.Sleep(r.t.Context(), 250*time.Millisecond) {
 		err := condition()
 		if err == nil {
 			return

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/internal/wakeup"
 )
 
 var errRowLost = errors.New("an acknowledged row is missing")
@@ -38,8 +38,8 @@ func (r *rig) startLoad(inserts ...func(row int64) error) *load {
 	for i, insert := range inserts {
 		writers.Go(func() {
 			defer active.Add(-1)
-			for core.Sleep(working, pace) {
-				for row := l.last.Add(1); insert(row) != nil && core.Sleep(r.t.Context(), pace); {
+			for wakeup.Sleep(working, pace) {
+				for row := l.last.Add(1); insert(row) != nil && wakeup.Sleep(r.t.Context(), pace); {
 					l.failures.Add(1)
 				}
 				l.progress[i].Add(1)

@@ -10,7 +10,7 @@ import (
 	"github.com/conclave-go/conclave/config"
 	"github.com/conclave-go/conclave/discovery"
 	"github.com/conclave-go/conclave/internal/check"
-	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/internal/wakeup"
 	"github.com/conclave-go/conclave/lock"
 	"github.com/conclave-go/conclave/recipes"
 )
@@ -28,7 +28,7 @@ func (r *run) startNewNames() {
 				defer cancel()
 				r.withLock(impatient, rival, res, func() {})
 			})
-			core.Sleep(r.working, r.timeout/5)
+			wakeup.Sleep(r.working, r.timeout/5)
 		})
 	}
 }
@@ -68,7 +68,7 @@ func (r *run) startDiscovery() (audit func()) {
 			r.failed(c, current[i].Drain(ctx))
 			r.failed(c, current[i].Deregister(ctx))
 			current[i] = next
-			core.Sleep(r.working, r.timeout)
+			wakeup.Sleep(r.working, r.timeout)
 		})
 	}
 	return func() {
@@ -114,7 +114,7 @@ func (r *run) startConfig() (audit func()) {
 			} else if !r.failed(c, err) {
 				acknowledged.Add(1)
 			}
-			core.Sleep(r.working, r.timeout)
+			wakeup.Sleep(r.working, r.timeout)
 		})
 	}
 	return func() {

@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/conclave-go/conclave/internal/check"
-	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/internal/wakeup"
 	"github.com/conclave-go/conclave/recipes"
 	"github.com/conclave-go/conclave/recipes/cron"
 )
@@ -36,7 +36,7 @@ func (r *run) startCron() (audit func()) {
 				r.ledger.admit(g)
 				defer r.ledger.giveUp(g)
 				runs.Add(1)
-				core.Sleep(ctx, rand.N(r.timeout/5))
+				wakeup.Sleep(ctx, rand.N(r.timeout/5))
 				r.writeGuarded(g, h.Guard())
 				return nil
 			}))

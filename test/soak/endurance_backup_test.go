@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/conclave-go/conclave/internal/check"
-	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/internal/wakeup"
 	"github.com/conclave-go/conclave/recipes"
 	"github.com/conclave-go/conclave/server/admin"
 	"github.com/conclave-go/conclave/test/testrig"
@@ -39,7 +39,7 @@ func (e *endurance) backUp() {
 
 // save tries again if the connection is lost, as it is when a starved machine costs the member its leader.
 func (e *endurance) save(from *testrig.Process, file string) admin.Summary {
-	for began := time.Now(); ; core.Sleep(e.t.Context(), time.Second) {
+	for began := time.Now(); ; wakeup.Sleep(e.t.Context(), time.Second) {
 		saved, err := admin.Backup(e.t.Context(), asSuperUser(from), file)
 		if err == nil {
 			return saved

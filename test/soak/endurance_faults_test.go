@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/conclave-go/conclave/internal/check"
-	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/internal/wakeup"
 	"github.com/conclave-go/conclave/recipes"
 )
 
@@ -69,7 +69,7 @@ func (e *endurance) play(this round) {
 	}
 	e.setPlaying(true)
 	end := this.start(e.run, this.long)
-	core.Sleep(e.t.Context(), e.lengthOf(this))
+	wakeup.Sleep(e.t.Context(), e.lengthOf(this))
 	end()
 	e.awaitMembers()
 	e.setPlaying(false)

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/conclave-go/conclave/internal/check"
-	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/internal/wakeup"
 	"github.com/conclave-go/conclave/internal/zkdriver"
 	"github.com/conclave-go/conclave/test/helpers/admintest"
 	"github.com/conclave-go/conclave/test/testrig"
@@ -147,7 +147,7 @@ func (e *endurance) awaitProgress() {
 }
 
 func (e *endurance) stayCalm(length time.Duration) {
-	core.Sleep(e.t.Context(), length)
+	wakeup.Sleep(e.t.Context(), length)
 	e.backUp()
 }
 

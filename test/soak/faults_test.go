@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/conclave-go/conclave/internal/check"
-	"github.com/conclave-go/conclave/internal/core"
 	"github.com/conclave-go/conclave/internal/faultnet"
+	"github.com/conclave-go/conclave/internal/wakeup"
 )
 
 // A fault starts when it is called, and returns what ends it.
@@ -124,7 +124,7 @@ func delayThenPartition(r *run, long bool) func() {
 		delay = r.timeout / 11
 	}
 	v.delay(delay)
-	core.Sleep(r.t.Context(), r.timeout/2)
+	wakeup.Sleep(r.t.Context(), r.timeout/2)
 	if !long {
 		began = time.Now().Add(-2 * delay)
 	}
@@ -152,7 +152,7 @@ func breakConnections(r *run, _ bool) func() {
 	return r.background(func(ctx context.Context) {
 		for {
 			v.each(func(n *faultnet.Network) { n.DropReply(isWorkload) })
-			if !core.Sleep(ctx, r.timeout/5) {
+			if !wakeup.Sleep(ctx, r.timeout/5) {
 				return
 			}
 			v.each((*faultnet.Network).Disconnect)

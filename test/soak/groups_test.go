@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/conclave-go/conclave/internal/check"
-	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/internal/wakeup"
 	"github.com/conclave-go/conclave/queue"
 	"github.com/conclave-go/conclave/recipes"
 )
@@ -65,7 +65,7 @@ func (r *run) startGroups() (audit func()) {
 			if errors.Is(err, queue.ErrDuplicate) || !r.failed(c, err) {
 				record.note(key)
 			}
-			core.Sleep(r.working, r.timeout/8)
+			wakeup.Sleep(r.working, r.timeout/8)
 		})
 		r.work(func() { r.consumeGroups(c, q, resources, i%3 == 0) })
 	}

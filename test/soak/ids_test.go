@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"github.com/conclave-go/conclave/idgen"
-	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/internal/wakeup"
 	"github.com/conclave-go/conclave/recipes"
 )
 
@@ -61,7 +61,7 @@ func (r *run) startIDs() (audit func()) {
 			if id, err := r.draw(sequence, 1, ordered.Next); !r.failed(c, err) && id <= floor {
 				r.ledger.violate("ID out of order: %s got %d after %d had been given", c.name, id, floor)
 			}
-			core.Sleep(r.working, r.timeout/4)
+			wakeup.Sleep(r.working, r.timeout/4)
 		})
 		for set, next := range map[*idSet]func(context.Context) (int64, error){
 			blocks: idgen.NewBlocks(c.Client, blocks.path, idgen.WithBlockSize(100)).Next,
@@ -71,7 +71,7 @@ func (r *run) startIDs() (audit func()) {
 			r.work(func() {
 				_, err := r.draw(set, 10, next)
 				r.failed(c, err)
-				core.Sleep(r.working, r.timeout/20)
+				wakeup.Sleep(r.working, r.timeout/20)
 			})
 		}
 		scarce := idgen.NewSnowflake(c.Client, leased.path, idgen.WithWorkers(0, len(numbers)-1))

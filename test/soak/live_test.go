@@ -4,7 +4,7 @@ import (
 	"context"
 	"math/rand/v2"
 
-	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/internal/wakeup"
 	"github.com/conclave-go/conclave/lock"
 	"github.com/conclave-go/conclave/recipes"
 )
@@ -23,6 +23,6 @@ func (r *run) startLiveSemaphore() {
 	operator := r.clients[1]
 	r.work(func() {
 		r.failed(operator, lock.NewLiveSemaphore(operator.Client, livePath, permits).SetPermits(r.working, 1+rand.N(permits)))
-		core.Sleep(r.working, r.timeout/2)
+		wakeup.Sleep(r.working, r.timeout/2)
 	})
 }

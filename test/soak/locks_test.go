@@ -11,7 +11,7 @@ import (
 
 	"github.com/conclave-go/conclave/election"
 	"github.com/conclave-go/conclave/internal/check"
-	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/internal/wakeup"
 	"github.com/conclave-go/conclave/lock"
 	"github.com/conclave-go/conclave/recipes"
 )
@@ -115,7 +115,7 @@ func (r *run) hold(g *grant, steady bool, use func()) {
 	defer r.ledger.giveUp(g)
 	use()
 	if !steady {
-		core.Sleep(r.working, rand.N(r.timeout/10))
+		wakeup.Sleep(r.working, rand.N(r.timeout/10))
 	}
 	if steady {
 		select {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/conclave-go/conclave/backend/postgres"
 	"github.com/conclave-go/conclave/internal/check"
-	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/internal/wakeup"
 	"github.com/conclave-go/conclave/lock"
 	"github.com/conclave-go/conclave/test/testrig"
 )
@@ -64,7 +64,7 @@ func promoteStandby(r *run, _ bool) func() {
 	check.OK(r.t, promoted.Promote(ctx))
 	setStandbys("")
 	return func() {
-		core.Sleep(ctx, r.timeout) // so that holds are granted there meanwhile
+		wakeup.Sleep(ctx, r.timeout) // so that holds are granted there meanwhile
 		setStandbys("*")
 		check.OK(r.t, old.Follow(ctx, promoted))
 		check.OK(r.t, old.WaitReady(ctx))
@@ -76,7 +76,7 @@ func stepClock(r *run, _ bool) func() {
 	check.OK(r.t, r.primary().SetClock(r.t.Context(), time.Hour))
 	return func() {
 		check.OK(r.t, r.primary().SetClock(r.t.Context(), -time.Hour))
-		core.Sleep(r.t.Context(), r.timeout/2)
+		wakeup.Sleep(r.t.Context(), r.timeout/2)
 		check.OK(r.t, r.primary().SetClock(r.t.Context(), 0))
 	}
 }

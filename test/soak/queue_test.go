@@ -9,7 +9,7 @@ import (
 	"sync"
 
 	"github.com/conclave-go/conclave/internal/check"
-	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/internal/wakeup"
 	"github.com/conclave-go/conclave/queue"
 	"github.com/conclave-go/conclave/recipes"
 )
@@ -51,7 +51,7 @@ func (r *run) startQueue() (audit func()) {
 				record.put = append(record.put, value)
 				record.mu.Unlock()
 			}
-			core.Sleep(r.working, r.timeout/4)
+			wakeup.Sleep(r.working, r.timeout/4)
 		})
 		r.work(func() { r.consume(c, q, record, true) })
 		r.work(func() { r.consume(c, q, record, false) })

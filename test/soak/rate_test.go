@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/conclave-go/conclave/internal/check"
-	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/internal/wakeup"
 	"github.com/conclave-go/conclave/recipes/ratelimit"
 	"github.com/conclave-go/conclave/test/helpers/ratetest"
 )
@@ -31,11 +31,11 @@ func (r *run) startRate() (audit func()) {
 						meter.Record(began)
 					}
 				} else {
-					core.Sleep(r.working, 100*time.Millisecond)
+					wakeup.Sleep(r.working, 100*time.Millisecond)
 				}
 			}
 			if rests {
-				core.Sleep(r.working, rand.N(r.timeout))
+				wakeup.Sleep(r.working, rand.N(r.timeout))
 			}
 		})
 	}

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/conclave-go/conclave/internal/check"
-	"github.com/conclave-go/conclave/internal/core"
 	"github.com/conclave-go/conclave/internal/faultnet"
+	"github.com/conclave-go/conclave/internal/wakeup"
 	"github.com/conclave-go/conclave/recipes"
 )
 
@@ -182,7 +182,7 @@ func (r *run) repeat(step func()) {
 func (r *run) failed(c *client, err error) bool {
 	if err != nil && r.working.Err() == nil {
 		r.ledger.violate("error: %s: %v", c.name, err)
-		core.Sleep(r.working, r.timeout)
+		wakeup.Sleep(r.working, r.timeout)
 	}
 	return err != nil
 }
@@ -210,7 +210,7 @@ func (r *run) play(this round) {
 	r.readDigests()
 	r.leader = r.findLeader()
 	sleepers := r.muster(r.cluster.everyMember())
-	core.Sleep(ctx, r.upTo(r.timeout/4)) // so that faults meet every phase of the proofs
+	wakeup.Sleep(ctx, r.upTo(r.timeout/4)) // so that faults meet every phase of the proofs
 	held, began := r.steadyHolds(), time.Now()
 	before, _ := r.ledger.counts()
 	r.t.Logf("%s %v; member %d leads", began.Format(clock), this, r.leader)
@@ -221,18 +221,18 @@ func (r *run) play(this round) {
 	r.setPlaying(true)
 	r.wake(sleepers, r.upTo(length*2/3), nil)
 	end := this.start(r, this.long)
-	core.Sleep(ctx, length)
+	wakeup.Sleep(ctx, length)
 	end()
 	faultOver()
 	r.awaitMembers()
 	// What was proved before the fault must run out, or a hold would be kept
 	// for no merit of the reconnection.
-	core.Sleep(ctx, time.Until(began.Add(r.timeout)))
+	wakeup.Sleep(ctx, time.Until(began.Add(r.timeout)))
 
 	after, _ := r.ledger.counts()
 	r.tally(this, held, began, after-before)
 	r.setPlaying(false)
-	core.Sleep(ctx, r.timeout/20)
+	wakeup.Sleep(ctx, r.timeout/20)
 	r.checkLosses()
 }
 
@@ -280,7 +280,7 @@ func (r *run) setPlaying(playing bool) {
 }
 
 func (r *run) await(what string, condition func() bool) bool {
-	for began := time.Now(); !condition(); core.Sleep(r.t.Context(), r.timeout/100) {
+	for began := time.Now(); !condition(); wakeup.Sleep(r.t.Context(), r.timeout/100) {
 		if time.Since(began) > patience {
 			r.ledger.violate("no progress: waited %v until %s", patience, what)
 			return false

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/conclave-go/conclave/internal/check"
-	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/internal/wakeup"
 	"github.com/conclave-go/conclave/lock"
 	"github.com/conclave-go/conclave/recipes"
 	"github.com/conclave-go/conclave/test/testrig"
@@ -96,10 +96,10 @@ func acquireAcross(t *testing.T, c *cluster, timeout time.Duration, change chang
 	holder, rival, path := r.connect("holder", s.behind[:1]), r.clients[r.leader], "/"+t.Name()
 	defer holder.network.Heal()
 	r.prepareDirectory(rival, path)
-	core.Sleep(ctx, timeout/4)
+	wakeup.Sleep(ctx, timeout/4)
 
 	release := s.first()
-	core.Sleep(ctx, timeout*7/10)
+	wakeup.Sleep(ctx, timeout*7/10)
 	attempt, giveUp := context.WithCancel(ctx)
 	defer giveUp()
 	granted := make(chan struct{})
@@ -108,7 +108,7 @@ func acquireAcross(t *testing.T, c *cluster, timeout time.Duration, change chang
 		defer holder.network.Partition()
 		return lock.NewMutex(holder.Client, path).Lock(ctx)
 	})
-	core.Sleep(ctx, timeout/20)
+	wakeup.Sleep(ctx, timeout/20)
 	defer change(r, s, release, granted)()
 
 	second := check.Must(lock.NewMutex(rival.Client, path).Lock(ctx))(t)

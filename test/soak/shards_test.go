@@ -7,7 +7,7 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/internal/wakeup"
 	"github.com/conclave-go/conclave/recipes/shard"
 )
 
@@ -30,7 +30,7 @@ func (r *run) startShards() (audit func()) {
 			owned.Add(1)
 			r.writeGuarded(g, h.Guard())
 			<-ctx.Done()
-			core.Sleep(r.working, r.timeout/50)
+			wakeup.Sleep(r.working, r.timeout/50)
 			r.writeGuarded(g, h.Guard())
 			return nil
 		}
@@ -45,7 +45,7 @@ func (r *run) startShards() (audit func()) {
 			if stay.Err() == nil {
 				r.failed(c, err)
 			}
-			core.Sleep(r.working, r.timeout/4)
+			wakeup.Sleep(r.working, r.timeout/4)
 		})
 	}
 	return func() {

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/conclave-go/conclave/internal/check"
-	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/internal/wakeup"
 	"github.com/conclave-go/conclave/recipes"
 )
 
@@ -94,7 +94,7 @@ func (r *run) wake(sleepers shift, delay time.Duration, granted chan<- struct{})
 			return t, nil
 		}
 		r.workers.Go(func() {
-			core.Sleep(r.working, delay)
+			wakeup.Sleep(r.working, delay)
 			r.takeTurn(s.client, first, s.resource, true)
 			turns.Wait()
 			s.restedAt.Store(new(time.Now().Add(time.Duration(restTimeouts * float64(r.timeout)))))

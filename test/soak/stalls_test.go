@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/conclave-go/conclave/internal/check"
-	"github.com/conclave-go/conclave/internal/core"
 	"github.com/conclave-go/conclave/internal/faultnet"
+	"github.com/conclave-go/conclave/internal/wakeup"
 )
 
 // A stall holds something back until it is released. Nothing is lost, so what
@@ -180,7 +180,7 @@ func byTurns(r *run, s swing, release func(), _ <-chan struct{}) func() {
 			releaseNext := next()
 			release()
 			release = releaseNext
-			core.Sleep(r.t.Context(), spread(r.random, r.timeout/1000, r.timeout/30))
+			wakeup.Sleep(r.t.Context(), spread(r.random, r.timeout/1000, r.timeout/30))
 		}
 	}
 	return atOnce(r, s, release, nil)
@@ -199,7 +199,7 @@ func swinging(change changeover, pick func(*run) swing) func(*run, bool) func() 
 		for _, sleepers := range shifts {
 			r.wake(sleepers, length-spread(r.random, r.timeout/200, length/4), granted)
 		}
-		core.Sleep(r.t.Context(), length)
+		wakeup.Sleep(r.t.Context(), length)
 		return change(r, s, release, granted)
 	}
 }
@@ -248,9 +248,9 @@ func stallAtRandom(r *run, long bool) func() {
 		for i, link := range links {
 			random := rand.New(rand.NewPCG(seed, uint64(i)))
 			all.Go(func() {
-				for core.Sleep(ctx, time.Duration(random.Int64N(int64(r.timeout)))) {
+				for wakeup.Sleep(ctx, time.Duration(random.Int64N(int64(r.timeout)))) {
 					release := link()
-					core.Sleep(ctx, spread(random, r.timeout/100, r.timeout*3/2))
+					wakeup.Sleep(ctx, spread(random, r.timeout/100, r.timeout*3/2))
 					release()
 				}
 			})

@@ -8,7 +8,7 @@ import (
 
 	"github.com/conclave-go/conclave/backend"
 	"github.com/conclave-go/conclave/internal/check"
-	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/internal/wakeup"
 )
 
 // A timeline is a set of spans of time. Each that is added ends later than the rest.
@@ -73,7 +73,7 @@ func (r *run) witness(ctx context.Context, index int) {
 		} else if !late {
 			r.serving[index].add(time.Now().Add(-interval*5/4), time.Now())
 		}
-		core.Sleep(ctx, time.Until(began.Add(interval)))
+		wakeup.Sleep(ctx, time.Until(began.Add(interval)))
 	}
 }
 

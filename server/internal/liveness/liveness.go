@@ -5,6 +5,8 @@ package liveness
 import (
 	"sync"
 	"time"
+
+	"github.com/conclave-go/conclave/internal/wakeup"
 )
 
 // A Tracker is safe for concurrent use, and takes no lock but its own.
@@ -31,10 +33,7 @@ func (t *Tracker) Touch(session int64, now time.Time) bool {
 	if now.After(t.heard[session]) {
 		t.heard[session] = now
 	}
-	select {
-	case t.news <- struct{}{}:
-	default:
-	}
+	wakeup.Send(t.news)
 	return true
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/internal/wakeup"
 	"github.com/conclave-go/conclave/operate"
 	"github.com/conclave-go/conclave/recipes"
 )
@@ -45,7 +46,7 @@ func (c *Console) followOffset(ctx context.Context) {
 				c.catchUpWith(ctx, node)
 			}
 		}
-		core.Sleep(ctx, listingLife) // the read was refused
+		wakeup.Sleep(ctx, listingLife) // the read was refused
 	}
 }
 

@@ -17,7 +17,7 @@ import (
 	"github.com/conclave-go/conclave/config"
 	"github.com/conclave-go/conclave/discovery"
 	"github.com/conclave-go/conclave/internal/check"
-	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/internal/wakeup"
 )
 
 var screenshots = flag.String("screenshots", os.TempDir(), "directory to save pictures of the page in; its console*.png are those in docs")
@@ -53,7 +53,7 @@ func TestScreenshots(t *testing.T) {
 		for range int(60 + 30*math.Sin(float64(tick)/30) + 12*math.Sin(float64(tick)/7)) {
 			check.Must(p.other.Get(t.Context(), limits))(t)
 		}
-		core.Sleep(t.Context(), 100*time.Millisecond)
+		wakeup.Sleep(t.Context(), 100*time.Millisecond)
 	}
 	p.shoot("console")
 

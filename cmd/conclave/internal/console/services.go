@@ -7,6 +7,7 @@ import (
 
 	"github.com/conclave-go/conclave/discovery"
 	"github.com/conclave-go/conclave/internal/core"
+	"github.com/conclave-go/conclave/internal/wakeup"
 	"github.com/conclave-go/conclave/recipes"
 )
 
@@ -53,7 +54,7 @@ func (s *services) follow(registry *discovery.Registry, dir string) *discovery.S
 	s.followed[dir] = service
 	// If the client has closed, so has the service.
 	_ = core.Of(s.client).Go(func(clientCtx context.Context) {
-		core.Sleep(clientCtx, listingLife)
+		wakeup.Sleep(clientCtx, listingLife)
 		s.forget(dir)
 		_ = service.Close()
 	})
