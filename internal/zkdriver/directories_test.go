@@ -14,7 +14,8 @@ import (
 )
 
 // afterSweeps is long enough for the server to remove a few levels of containers.
-const afterSweeps = 5 * time.Minute
+// It sweeps each minute. A whole number of those would have a test's next steps race with a sweep.
+const afterSweeps = 5*time.Minute + 7*time.Second
 
 func entryIn(dir string) backend.Op {
 	return backend.Create(dir+"/entry-", nil, backend.EphemeralSequential)
