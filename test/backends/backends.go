@@ -21,6 +21,7 @@ import (
 	_ "github.com/conclave-go/conclave/backend/gozk"      // serves gozk://
 	_ "github.com/conclave-go/conclave/backend/postgres"  // serves postgres://
 	_ "github.com/conclave-go/conclave/backend/zookeeper" // serves zk://
+	"github.com/conclave-go/conclave/test/testenv"
 	"github.com/conclave-go/conclave/test/testrig"
 )
 
@@ -50,6 +51,7 @@ func Main(m *testing.M) { os.Exit(RunMain(m)) }
 // RunMain is [Main] for a TestMain with more to do. It returns the exit code.
 func RunMain(m *testing.M) int {
 	inMain = true
+	testenv.MostlyWaiting()
 	code := m.Run()
 	if err := stopServices(); err != nil {
 		fmt.Fprintln(os.Stderr, "remove the test services:", err)

@@ -28,6 +28,7 @@ func background(t *testing.T, run func(context.Context) error) {
 
 func TestEachInstantBecomesOneItem(t *testing.T) {
 	everywhere(t, func(t *testing.T, b *backends.Backend) {
+		t.Parallel()
 		for range 3 {
 			client := b.Connect(t).Client
 			reports := queue.New[time.Time](client, "/reports")

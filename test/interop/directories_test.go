@@ -96,6 +96,7 @@ func importInto(t *testing.T, url string) func(context.Context, *recipes.Client,
 }
 
 func TestValueOutlastsTheDirectoryThatItWasWrittenTo(t *testing.T) {
+	t.Parallel()
 	backends.Run(t, func(t *testing.T, b *backends.Backend) {
 		t.Parallel()
 		ctx, maker, writer := t.Context(), b.Connect(t).Client, b.Connect(t).Client

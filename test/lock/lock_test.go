@@ -124,6 +124,7 @@ func TestTryLockLeavesNothingBehind(t *testing.T) {
 }
 
 func TestOneOffNamesLeaveNothingAndTokensStillGrow(t *testing.T) {
+	t.Parallel()
 	backends.Run(t, func(t *testing.T, b *backends.Backend) {
 		c := b.Connect(t).Client
 		var last int64

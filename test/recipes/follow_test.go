@@ -94,6 +94,7 @@ func TestOneShotWatchesOnAFollowedPath(t *testing.T) {
 
 // ZooKeeper tells a recursive watch nothing about a node that the client may not read.
 func TestChildrenThatCannotBeRead(t *testing.T) {
+	t.Parallel()
 	backends.RunOn(t, []string{backends.Embedded, backends.ZooKeeper}, func(t *testing.T, b *backends.Backend) {
 		t.Parallel()
 		private, open := check.Must(backend.ParseACL("auth::cdrwa"))(t), check.Must(backend.ParseACL("world:anyone:cdrwa"))(t)

@@ -16,6 +16,7 @@ import (
 )
 
 func TestEveryMetricMoves(t *testing.T) {
+	t.Parallel()
 	backends.Run(t, func(t *testing.T, b *backends.Backend) {
 		t.Parallel()
 		ctx, registry := t.Context(), prometheus.NewPedanticRegistry()

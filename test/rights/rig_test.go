@@ -19,6 +19,7 @@ import (
 	"github.com/conclave-go/conclave/recipes"
 	"github.com/conclave-go/conclave/server"
 	"github.com/conclave-go/conclave/test/backends"
+	"github.com/conclave-go/conclave/test/testenv"
 	"github.com/conclave-go/conclave/test/testrig"
 )
 
@@ -51,6 +52,7 @@ var (
 )
 
 func TestMain(m *testing.M) {
+	testenv.MostlyWaiting()
 	code := m.Run()
 	close(stops)
 	for stop := range stops {

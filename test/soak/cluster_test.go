@@ -54,6 +54,8 @@ type cluster struct {
 	digestMismatches func(ctx context.Context, member int) (int, error)
 	// postgres is nil unless this is PostgreSQL.
 	postgres *testrig.Cluster
+	// shortRun has the rounds that it plays in go test ./...
+	shortRun []round
 }
 
 func newCluster[M member[M]](scheme string, members []M, leader func(context.Context) (M, error)) *cluster {

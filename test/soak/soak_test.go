@@ -61,38 +61,53 @@ func reportViolations(t *testing.T, violations []string) {
 
 // This runs alone: the simulations never wait, so they would starve its clients.
 func TestPromiseOnRealClusters(t *testing.T) {
+	t.Parallel()
 	timeout := 4 * time.Second
 	if *timeoutsFlag > 0 {
 		timeout = longTimeout
 	}
+	var (
+		stalls   = []round{{deafThenMute, true}, {slowThenHole, true}, {pauseLeader, false}}
+		losses   = []round{{storm, true}, {cutFollower, true}, {killLeader, false}}
+		both     = slices.Concat(stalls, losses)
+		observed = []round{{observersDeafThenMute, true}, {masterMuteAtGrant, true}, {storm, true}, {killLeader, false}}
+		standby  = []round{{slowThenHole, true}, {promotion, true}, {steppedClock, true}, {frozenInTx, true}, {pauseLeader, false}}
+	)
+	bundled := func(t *testing.T) *cluster { return inProcesses(t, timing(timeout/20, timeout)) }
+	// In the long run these are the settings of ZooKeeper's sample file.
+	zooKeeper := func(t *testing.T) *cluster {
+		return onZooKeeper(t, testrig.Options{Settings: timing(timeout/5, timeout)})
+	}
 	clusters := map[string]func(*testing.T) *cluster{
-		"embedded": func(t *testing.T) *cluster { return inProcesses(t, timing(timeout/20, timeout)) },
-		// In the long run these are the settings of ZooKeeper's sample file.
-		"zookeeper": func(t *testing.T) *cluster {
-			return onZooKeeper(t, testrig.Options{Settings: timing(timeout/5, timeout)})
-		},
-		"observers": func(t *testing.T) *cluster { return withObservers(t, timing(timeout/10, timeout)) },
-		"etcd":      func(t *testing.T) *cluster { return onEtcd(t) },
-		"proxy":     behindProxies,
-		"postgres":  onPostgres,
+		"embedded":  playing(stalls, bundled),
+		"zookeeper": playing(both, zooKeeper),
+		"observers": playing(observed, func(t *testing.T) *cluster { return withObservers(t, timing(timeout/10, timeout)) }),
+		"etcd":      playing(both, func(t *testing.T) *cluster { return onEtcd(t) }),
+		"proxy":     playing(both, behindProxies),
+		"postgres":  playing(standby, onPostgres),
 	}
 	if *timeoutsFlag > 0 {
 		clusters["gozk"] = func(t *testing.T) *cluster {
-			c := clusters["zookeeper"](t)
+			c := zooKeeper(t)
 			c.scheme = "gozk"
 			return c
 		}
+	} else {
+		// With only Go no other cluster runs, so two of these share the rounds and halve the wait.
+		clusters["embedded again"] = playing(losses, bundled)
 	}
 	sideBySide(t, func(t *testing.T, c *cluster) {
-		rounds := []round{{deafThenMute, true}, {slowThenHole, true}, {storm, true}, {pauseLeader, false}, {cutFollower, true}, {killLeader, false}}
-		if c.master != nil {
-			rounds = []round{{observersDeafThenMute, true}, {masterMuteAtGrant, true}, {storm, true}, {killLeader, false}}
-		}
-		if c.postgres != nil {
-			rounds = []round{{slowThenHole, true}, {promotion, true}, {steppedClock, true}, {frozenInTx, true}, {pauseLeader, false}}
-		}
-		requirePromise(t, c, sized(c, plan{timeout: timeout, clients: 6, steady: 12, busy: 4, timeouts: 1, rounds: rounds, basic: true}))
+		requirePromise(t, c, sized(c, plan{timeout: timeout, clients: 6, steady: 12, busy: 4, timeouts: 1, rounds: c.shortRun, basic: true}))
 	}, clusters)
+}
+
+// playing gives a cluster the rounds of its short run.
+func playing(rounds []round, start func(*testing.T) *cluster) func(*testing.T) *cluster {
+	return func(t *testing.T) *cluster {
+		c := start(t)
+		c.shortRun = rounds
+		return c
+	}
 }
 
 // Members that give a link up sooner change their leader within a session's
@@ -118,10 +133,12 @@ func TestPromiseWithOtherTimings(t *testing.T) {
 	})
 }
 
+// room bounds the real clusters of all tests together. More would starve each other.
+var room = make(chan struct{}, runtime.NumCPU()+1)
+
 // sideBySide runs a test on all clusters at once, whatever -parallel says, since they mostly wait.
 func sideBySide(t *testing.T, test func(*testing.T, *cluster), clusters map[string]func(*testing.T) *cluster) {
 	var all sync.WaitGroup
-	room := make(chan struct{}, runtime.NumCPU()+1) // More would starve each other.
 	for name, start := range clusters {
 		room <- struct{}{}
 		all.Go(func() {

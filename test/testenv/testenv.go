@@ -1,4 +1,5 @@
-// Package testenv decides what a test does when the machine lacks something it needs.
+// Package testenv fits tests to the machine: what they do when it lacks something
+// that they need, and how many run at once.
 package testenv
 
 import (
