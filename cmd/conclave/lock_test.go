@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
@@ -70,6 +71,28 @@ func TestLockExitsAsItsCommandDoes(t *testing.T) {
 	c.spawn(sh("kill -KILL $$", "elect", "/post")...).exits(128 + 9)
 	c.spawn("lock", "/job", "--", "no-such-program").exits(127, "no-such-program")
 	c.spawn("lock", "/job", "--", t.TempDir()).exits(126)
+}
+
+func TestACommandThatCannotStartIsNamed(t *testing.T) {
+	c, _ := onBundledServer(t)
+	for text, status := range map[string]int{"#!/no/such/shell\n": 127, "\x00 is no program": 126} {
+		script := t.TempDir() + "/script"
+		syscall.ForkLock.RLock() // another test's child would keep the file busy
+		err := os.WriteFile(script, []byte(text), 0o700)
+		syscall.ForkLock.RUnlock()
+		check.OK(t, err)
+		c.spawn("lock", "/job", "--", script).exits(status, script)
+	}
+}
+
+func TestTheCommandInheritsDescriptorsAndNoOthers(t *testing.T) {
+	c, _ := onBundledServer(t)
+	const list = `for fd in 3 4 5 6 7 8 9; do if true 2>/dev/null >&$fd; then echo $fd; fi; done`
+	cmd := exec.Command(testrig.Binary(t), sh(list, "--url="+c.url, "lock", "/job")...)
+	file := check.Must(os.Create(t.TempDir() + "/file"))(t)
+	defer file.Close()
+	cmd.ExtraFiles = []*os.File{file, nil, file}
+	check.Equal(t, c.launch(cmd).exits(0), "3\n5\n")
 }
 
 func TestSignalsReachTheCommand(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -60,8 +61,23 @@ func TestTheWatchdogKillsEveryShardOfAPausedMember(t *testing.T) {
 	p := c.spawn(sh(life.script+stubborn, "shards", "/parts", "-n", "3")...)
 	check.Eventually(t, "all have started", func() bool { return strings.Count(p.stdout.String(), "ready") == 3 })
 	check.OK(t, p.Signal(syscall.SIGSTOP))
+	wantDeadAtTakeover(t, b, 3, life)
+}
+
+// A command that ran before the watchdog had heard of it would outlive the hold.
+func TestTheWatchdogKnowsOfACommandFromItsFirstInstant(t *testing.T) {
+	const shards = 32 // so that some are always in the middle of their start
+	_, b := onBundledServer(t)
+	c, _ := behindGate(t, b)
+	life := newPulse(t)
+	p := c.spawn(sh(life.script+"kill -STOP $PPID; echo paused; exec sleep 30", "shards", "/parts", "-n", strconv.Itoa(shards))...)
+	check.Eventually(t, "it is paused", func() bool { return strings.Contains(p.stdout.String(), "paused") })
+	wantDeadAtTakeover(t, b, shards, life)
+}
+
+func wantDeadAtTakeover(t *testing.T, b *backends.Backend, shards int, life pulse) {
 	ctx, stop := context.WithCancel(t.Context())
-	err := shard.NewNumbered(b.Connect(t).Client, "/parts", 3).Run(ctx, func(context.Context, *shard.Hold) error {
+	err := shard.NewNumbered(b.Connect(t).Client, "/parts", shards).Run(ctx, func(context.Context, *shard.Hold) error {
 		if life.beats() {
 			t.Error("a command was alive when a rival got a shard")
 		}

@@ -22,6 +22,7 @@ var forwarded = []os.Signal{
 // A group is a process group, led by the command.
 type group struct {
 	id      int
+	launch  *launch
 	changed chan os.Signal
 
 	terminal terminal
@@ -58,10 +59,10 @@ func startGroup(cmd *exec.Cmd) (*group, error) {
 }
 
 // start keeps other groups from reaping the command before they know whose it is.
-func (g *group) start(cmd *exec.Cmd) error {
+func (g *group) start(cmd *exec.Cmd) (err error) {
 	groups.Lock()
 	defer groups.Unlock()
-	if err := cmd.Start(); err != nil {
+	if g.launch, err = startLaunch(cmd); err != nil {
 		return err
 	}
 	g.id = cmd.Process.Pid
@@ -76,10 +77,19 @@ func (g *group) close() {
 	if groups.byID[g.id] == g {
 		delete(groups.byID, g.id)
 	}
+	if g.launch != nil {
+		g.launch.close()
+	}
 	signal.Stop(g.changed)
 	g.terminal.takeBack(g.id)
 	runtime.UnlockOSThread()
 }
+
+// release lets the command run.
+func (g *group) release() { g.launch.release() }
+
+// failure is a [StartError] if the group is gone and the command never ran.
+func (g *group) failure() error { return g.launch.failure() }
 
 // poll reaps children and adopted orphans. It reports whether the command has
 // exited, and whether the whole group has.

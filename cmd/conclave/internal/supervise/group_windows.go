@@ -36,6 +36,10 @@ type group struct {
 	changed      chan struct{} // nil: each tick polls
 }
 
+// The command runs from the start, since no watchdog has to hear of it.
+func (*group) release()       {}
+func (*group) failure() error { return nil }
+
 // startGroup starts the command suspended, so that all it starts is in the job.
 func startGroup(cmd *exec.Cmd) (_ *group, err error) {
 	g := new(group)

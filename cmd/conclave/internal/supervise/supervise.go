@@ -186,6 +186,9 @@ func (r *run) await(ctx context.Context, signals <-chan os.Signal) (int, error) 
 		r.followHold()
 		switch {
 		case gone:
+			if err := r.group.failure(); err != nil {
+				return 0, err
+			}
 			return status, r.lost
 		case r.killAt.IsZero() && (exited || r.lost != nil):
 			r.killAt = time.Now().Add(r.grace)
@@ -194,6 +197,9 @@ func (r *run) await(ctx context.Context, signals <-chan os.Signal) (int, error) 
 			r.group.kill()
 		}
 		r.watchdog.guard(r.group, r.deadline())
+		if r.killAt.IsZero() {
+			r.group.release()
+		}
 
 		var holdEnded <-chan struct{}
 		if r.lost == nil {
