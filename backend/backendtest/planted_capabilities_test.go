@@ -92,9 +92,6 @@ func (s sloppyTreeReader) ReadTree(c ctx, w backend.TreeWatch, visit func(string
 		node, _ := s.Get(c, path, nil)
 		err = visit(path, node)
 	}
-	for range 4 {
-		_ = s.Sync(c)
-	}
 	if err != nil {
 		return err
 	}

@@ -20,6 +20,7 @@ type listener struct {
 	cancel context.CancelFunc
 	// visited is what a TreeReader read. It is nil for a TreeWatcher.
 	visited map[string]backend.Node
+	onVisit func()
 
 	mu      sync.Mutex
 	pending []backend.Change
@@ -29,10 +30,16 @@ type listener struct {
 // listen returns nil if the driver or its service cannot watch a tree.
 func (c *client) listen(root string, depth int) *listener {
 	c.t.Helper()
+	return c.listenAnd(root, depth, func() {})
+}
+
+// listenAnd calls onVisit for each node that a TreeReader reads.
+func (c *client) listenAnd(root string, depth int, onVisit func()) *listener {
+	c.t.Helper()
 	c.sync()
 	var l *listener
 	err := c.t.retry(func() error {
-		l = &listener{c: c, root: root, more: make(chan struct{}, 1)}
+		l = &listener{c: c, root: root, onVisit: onVisit, more: make(chan struct{}, 1)}
 		return l.start(depth)
 	})
 	if errors.Is(err, errors.ErrUnsupported) {
@@ -51,6 +58,7 @@ func (l *listener) start(depth int) error {
 		l.visited = map[string]backend.Node{}
 		return session.ReadTree(l.c.t.ctx, watch, func(path string, node backend.Node) error {
 			l.visited[path] = node
+			l.onVisit()
 			return nil
 		})
 	case backend.TreeWatcher:
@@ -265,18 +273,24 @@ func checkTreeRaces(t *trial) {
 	if _, ok := reader.Session.(backend.TreeReader); !ok || reader.listen("/none", 0) == nil {
 		return
 	}
+	write := func(i int) error {
+		_, err := writer.Commit(t.ctx, []backend.Op{create("/tree/"+strconv.Itoa(i), "")})
+		return err
+	}
 	var listeners []*listener
-	for i := range writes {
+	for i := range writes - 2 {
 		written := make(chan error, 1)
-		go func() {
-			_, err := writer.Commit(t.ctx, []backend.Op{create("/tree/"+strconv.Itoa(i), "")})
-			written <- err
-		}()
+		go func() { written <- write(i) }()
 		if i%3 == 0 {
 			listeners = append(listeners, reader.listen("/tree", 1))
 		}
 		t.must(<-written)
 	}
+	// Those may all have missed their reads by chance. This one is sure to be in the middle of its own.
+	during := sync.OnceValue(func() error { return write(writes - 2) })
+	listeners = append(listeners, reader.listenAnd("/tree", 1, func() { _ = during() }))
+	t.must(during())
+	t.must(write(writes - 1))
 	for _, l := range listeners {
 		for i := len(l.visited); i < writes; i++ {
 			want := "/tree/" + strconv.Itoa(i)
