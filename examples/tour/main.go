@@ -66,9 +66,11 @@ func main() {
 }
 
 func run(ctx context.Context, url string, out io.Writer) error {
-	ctx, cancel := context.WithTimeout(ctx, 3*time.Minute)
-	defer cancel()
-	host, err := recipes.Connect(ctx, url)
+	var host *recipes.Client
+	err := inTime(ctx, func(ctx context.Context) (err error) {
+		host, err = recipes.Connect(ctx, url)
+		return err
+	})
 	if err != nil {
 		return err
 	}
@@ -78,15 +80,23 @@ func run(ctx context.Context, url string, out io.Writer) error {
 	for _, step := range steps {
 		fmt.Fprintf(out, "%s\n", step.title)
 		t := &tour{url: url, root: root, out: out}
-		if err := errors.Join(step.show(ctx, t), t.close()); err != nil {
+		err := inTime(ctx, func(ctx context.Context) error { return errors.Join(step.show(ctx, t), t.close()) })
+		if err != nil {
 			return fmt.Errorf("%s: %w", step.title, err)
 		}
 	}
-	if err := host.DeleteAll(ctx, root); err != nil {
+	if err := inTime(ctx, func(ctx context.Context) error { return host.DeleteAll(ctx, root) }); err != nil {
 		return err
 	}
 	fmt.Fprintln(out, "Every outcome was as promised.")
 	return nil
+}
+
+// inTime keeps a step from waiting for ever on a service that does not answer.
+func inTime(ctx context.Context, step func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Minute)
+	defer cancel()
+	return step(ctx)
 }
 
 // A tour is what one step works with.
