@@ -90,7 +90,13 @@ func TestCompletion(t *testing.T) {
 		c.ok("create", "/app/db")
 		c.ok("create", "/app/dns")
 		for typed, want := range map[string]string{"": "/app/\n:6\n", "/app/d": "/app/db\n/app/dns\n:6\n", "/app/dn": "/app/dns\n:4\n"} {
-			c.prints(want, "__complete", "get", "--url", c.url, typed)
+			var got string
+			// Completion offers nothing rather than wait for a slow service.
+			check.Eventually(t, "it offers a path", func() bool {
+				got = c.ok("__complete", "get", "--url", c.url, typed)
+				return strings.HasPrefix(got, "/")
+			})
+			check.Equal(t, got, want)
 		}
 		if script := c.ok("completion", "bash"); !strings.Contains(script, "__start_conclave") {
 			t.Errorf("got %.200q", script)

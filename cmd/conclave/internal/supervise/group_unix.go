@@ -19,6 +19,9 @@ var forwarded = []os.Signal{
 	syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM, syscall.SIGWINCH, syscall.SIGTSTP,
 }
 
+// signalled, plus a signal's number, is the status of a command that the signal ended.
+const signalled = 128
+
 // A group is a process group, led by the command.
 type group struct {
 	id      int
@@ -85,12 +88,6 @@ func (g *group) close() {
 	runtime.UnlockOSThread()
 }
 
-// release lets the command run.
-func (g *group) release() { g.launch.release() }
-
-// failure is a [StartError] if the group is gone and the command never ran.
-func (g *group) failure() error { return g.launch.failure() }
-
 // poll reaps children and adopted orphans. It reports whether the command has
 // exited, and whether the whole group has.
 func (g *group) poll() (status int, exited, gone bool) {
@@ -119,7 +116,7 @@ func (g *group) note(state unix.WaitStatus) {
 	case state.Exited():
 		g.status, g.exited = state.ExitStatus(), true
 	case state.Signaled():
-		g.status, g.exited = 128+int(state.Signal()), true
+		g.status, g.exited = signalled+int(state.Signal()), true
 	case state.StopSignal() == syscall.SIGTTIN || state.StopSignal() == syscall.SIGTTOU:
 		g.wantsTerminal = true
 	case state.StopSignal() == syscall.SIGTSTP:

@@ -24,21 +24,25 @@ func Main() {}
 // There is no watchdog: Windows kills the job when this process ends.
 type watchdog struct{}
 
-func (watchdog) start() error            { return nil }
-func (watchdog) guard(*group, time.Time) {}
-func (watchdog) standDown(*group)        {}
-func (watchdog) stop()                   {}
+func (watchdog) start() error                  { return nil }
+func (watchdog) guard(*group, time.Time) error { return nil }
+func (watchdog) standDown(*group)              {}
+func (watchdog) stop()                         {}
+
+// Nor is a command held back until one has heard of it.
+type launch struct{ released bool }
+
+func (l *launch) release()        { l.released = true }
+func (*launch) underWay() bool    { return false }
+func (*launch) failure(int) error { return nil }
 
 // A group is a job object, and a console process group led by the command.
 type group struct {
 	id           uint32
+	launch       launch
 	job, process windows.Handle
 	changed      chan struct{} // nil: each tick polls
 }
-
-// The command runs from the start, since no watchdog has to hear of it.
-func (*group) release()       {}
-func (*group) failure() error { return nil }
 
 // startGroup starts the command suspended, so that all it starts is in the job.
 func startGroup(cmd *exec.Cmd) (_ *group, err error) {

@@ -4,6 +4,7 @@ package supervise
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -24,6 +25,8 @@ type launch struct {
 	path     string
 	socket   int // to the launcher
 	released bool
+	answer   []byte // of the launcher, so far
+	hungUp   bool   // it has become the command, or has exited
 }
 
 func startLaunch(cmd *exec.Cmd) (*launch, error) {
@@ -41,10 +44,7 @@ func startLaunch(cmd *exec.Cmd) (*launch, error) {
 	cmd.ExtraFiles = slices.Concat(inherited(), []*os.File{theirs})
 	if err := cmd.Start(); err != nil {
 		l.close()
-		if failed, ok := errors.AsType[*fs.PathError](err); ok {
-			failed.Path = l.path
-		}
-		return nil, err
+		return nil, fmt.Errorf("start the launcher of %s: %w", l.path, err)
 	}
 	return l, nil
 }
@@ -55,6 +55,8 @@ const firstExtra = 3
 // inherited are the descriptors that this process was started with, from firstExtra up to
 // the first gap. They are meant for the command, so the launcher's socket goes in that gap.
 var inherited = sync.OnceValue(func() (files []*os.File) {
+	syscall.ForkLock.Lock() // so that none of our own is found before it is marked
+	defer syscall.ForkLock.Unlock()
 	for fd := uintptr(firstExtra); ; fd++ {
 		if flags, err := unix.FcntlInt(fd, unix.F_GETFD, 0); err != nil || flags&unix.FD_CLOEXEC != 0 {
 			return files
@@ -83,13 +85,36 @@ func (l *launch) release() {
 	}
 }
 
-// failure says why a process that has exited never became the command, if that is so.
-func (l *launch) failure() error {
-	errno := make([]byte, 1)
-	if n, _, _ := unix.Recvfrom(l.socket, errno, unix.MSG_DONTWAIT); n != 1 {
-		return nil
+// underWay reports that the process has been released, and is not yet the command.
+func (l *launch) underWay() bool {
+	l.listen()
+	return l.released && !l.hungUp
+}
+
+// listen takes what the launcher has sent, and does not wait.
+func (l *launch) listen() {
+	for next := make([]byte, 1); !l.hungUp; {
+		n, _, err := unix.Recvfrom(l.socket, next, unix.MSG_DONTWAIT)
+		if errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EINTR) {
+			return
+		}
+		l.hungUp = n != 1
+		if !l.hungUp {
+			l.answer = append(l.answer, next[0])
+		}
 	}
-	return &StartError{&fs.PathError{Op: "fork/exec", Path: l.path, Err: syscall.Errno(errno[0])}}
+}
+
+// failure says why a process that has exited with this status never became the command,
+// if that is so. A signal is no such failure: it would have ended the command too.
+func (l *launch) failure(status int) error {
+	switch l.listen(); {
+	case len(l.answer) == 2:
+		return &StartError{&fs.PathError{Op: "fork/exec", Path: l.path, Err: syscall.Errno(l.answer[1])}}
+	case len(l.answer) == 0 && status < signalled:
+		return &StartError{fmt.Errorf("the launcher of %s exited with status %d", l.path, status)}
+	}
+	return nil
 }
 
 func (l *launch) close() { _ = unix.Close(l.socket) }

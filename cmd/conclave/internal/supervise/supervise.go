@@ -186,7 +186,7 @@ func (r *run) await(ctx context.Context, signals <-chan os.Signal) (int, error) 
 		r.followHold()
 		switch {
 		case gone:
-			if err := r.group.failure(); err != nil {
+			if err := r.group.launch.failure(status); err != nil {
 				return 0, err
 			}
 			return status, r.lost
@@ -196,17 +196,21 @@ func (r *run) await(ctx context.Context, signals <-chan os.Signal) (int, error) 
 		case !r.killAt.IsZero() && !time.Now().Before(r.deadline()):
 			r.group.kill()
 		}
-		r.watchdog.guard(r.group, r.deadline())
-		if r.killAt.IsZero() {
-			r.group.release()
+		if err := r.guard(); err != nil {
+			r.group.kill()
+			return 0, &StartError{fmt.Errorf("tell the watchdog: %w", err)}
 		}
 
 		var holdEnded <-chan struct{}
 		if r.lost == nil {
 			holdEnded = r.hold.Done()
 		}
+		forCommand := signals
+		if r.group.launch.underWay() {
+			forCommand = nil // the launcher would swallow them
+		}
 		select {
-		case sig := <-signals:
+		case sig := <-forCommand:
 			stops := sig == os.Interrupt || sig == syscall.SIGTERM
 			if stops && r.mayFinish {
 				r.mayFinish = false
@@ -215,7 +219,7 @@ func (r *run) await(ctx context.Context, signals <-chan os.Signal) (int, error) 
 			r.group.signal(sig)
 			toldToStop = toldToStop || stops
 		case <-ticks.C:
-			if ctx.Err() != nil && !toldToStop && len(signals) == 0 && r.killAt.IsZero() {
+			if ctx.Err() != nil && !toldToStop && forCommand != nil && len(signals) == 0 && r.killAt.IsZero() {
 				toldToStop = true
 				r.group.terminate()
 			}
@@ -223,6 +227,23 @@ func (r *run) await(ctx context.Context, signals <-chan os.Signal) (int, error) 
 		case <-r.group.changed:
 		}
 	}
+}
+
+// guard tells the watchdog the deadline, and the first time that it has, lets the command run.
+// It fails only if the command has not run, and no watchdog can be had.
+func (r *run) guard() error {
+	err := r.watchdog.guard(r.group, r.deadline())
+	switch {
+	case r.group.launch.released || errors.Is(err, os.ErrDeadlineExceeded):
+		return nil // the next tick tells it again
+	case err != nil:
+		return err
+	}
+	// The hold may have ended in a pause just now. From here on the watchdog covers that.
+	if r.killAt.IsZero() && r.hold.Err() == nil && time.Now().Before(r.holdEnds) {
+		r.group.launch.release()
+	}
+	return nil
 }
 
 // followHold moves holdEnds on, but never for a hold that has ended: its

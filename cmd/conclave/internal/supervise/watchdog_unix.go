@@ -119,28 +119,29 @@ func (w *watchdog) start() error {
 	return nil
 }
 
-func (w *watchdog) guard(g *group, deadline time.Time) {
-	w.send(order{int64(g.id), monotonic() + time.Until(deadline)})
+// guard fails with [os.ErrDeadlineExceeded] if the watchdog is not taking orders just now.
+func (w *watchdog) guard(g *group, deadline time.Time) error {
+	return w.send(order{int64(g.id), monotonic() + time.Until(deadline)})
 }
 
-func (w *watchdog) standDown(g *group) { w.send(order{Group: int64(g.id)}) }
+func (w *watchdog) standDown(g *group) { _ = w.send(order{Group: int64(g.id)}) }
 
 // send replaces a watchdog that has died, and does not wait for one that is stuck.
-func (w *watchdog) send(o order) {
+func (w *watchdog) send(o order) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	_ = w.orders.SetWriteDeadline(time.Now().Add(tick))
 	err := binary.Write(w.orders, binary.BigEndian, o)
 	if !errors.Is(err, syscall.EPIPE) {
-		return
+		return err
 	}
 	deadOrders, deadProcess := w.orders, w.process
-	err = w.start()
-	if err == nil {
-		_ = deadOrders.Close()
-		_ = deadProcess.Release() // a group's poll reaps it
-		_ = binary.Write(w.orders, binary.BigEndian, o)
+	if err := w.start(); err != nil {
+		return err
 	}
+	_ = deadOrders.Close()
+	_ = deadProcess.Release() // a group's poll reaps it
+	return binary.Write(w.orders, binary.BigEndian, o)
 }
 
 func (w *watchdog) stop() {

@@ -17,8 +17,8 @@ const name = "hold-launcher"
 
 // Args returns the arguments of a launcher that is to become the program at path.
 //
-// It inherits the socket, and waits for a byte from it. If it then cannot become the
-// program, it writes the number of the error there as one byte, and exits.
+// It inherits the socket, waits for a byte from it, and sends that back. The socket closes as
+// it becomes the program. If it cannot, it sends the number of the error as a second byte, and exits.
 func Args(socket int, path string, args []string) []string {
 	return append([]string{name, strconv.Itoa(socket), path}, args...)
 }
@@ -47,6 +47,7 @@ func launch(socket int, path string, args []string) {
 	if n != 1 {
 		return // the supervisor is gone
 	}
+	_, _ = syscall.Write(socket, message)
 	errno, _ := errors.AsType[syscall.Errno](syscall.Exec(path, args, os.Environ()))
 	_, _ = syscall.Write(socket, []byte{byte(errno)})
 }
