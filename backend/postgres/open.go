@@ -12,19 +12,21 @@ import (
 )
 
 const (
-	// openTimeout bounds one attempt to start a session.
+	// openTimeout bounds the making of a connection, and each other step in starting a session.
 	openTimeout = 10 * time.Second
 	// maxAbandoned bounds the sessions remembered in an outage. Older ones time out.
 	maxAbandoned = 64
 )
 
 func (s *service) Open(ctx context.Context, onState func(backend.State)) (backend.Session, error) {
-	bounded, cancel := context.WithTimeout(ctx, openTimeout)
-	defer cancel()
-	hosts, err := s.hosts(bounded)
+	var hosts []address
+	err := inSteps(ctx, func(ctx context.Context) (err error) {
+		hosts, err = s.hosts(ctx)
+		return err
+	})
 	var opened *session
 	if err == nil {
-		opened, err = firstToServe(bounded, hosts, s.openAt, (*session).discard)
+		opened, err = firstToServe(ctx, hosts, s.openAt, (*session).discard)
 	}
 	switch {
 	case err != nil && ctx.Err() != nil:
@@ -37,31 +39,51 @@ func (s *service) Open(ctx context.Context, onState func(backend.State)) (backen
 }
 
 // openAt returns a session that has its first two connections, and no goroutine yet.
-func (s *service) openAt(ctx context.Context, at address) (_ *session, err error) {
-	control, err := s.dial(ctx, at)
+func (s *service) openAt(ctx context.Context, at address) (*session, error) {
+	var opening *session
+	err := inSteps(ctx, func(ctx context.Context) error {
+		control, err := s.dial(ctx, at)
+		if err == nil {
+			opening = newSession(s, control)
+		}
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
-	opening := newSession(s, control)
-	defer func() {
-		if err != nil {
-			opening.closeConnections()
-		}
-	}()
-	if err := opening.greet(ctx); err != nil {
-		return nil, err
+	dialWriter := func(ctx context.Context) (err error) {
+		opening.writing.conn, err = s.dial(ctx, at)
+		return err
 	}
-	if opening.writing.conn, err = s.dial(ctx, at); err != nil {
-		return nil, err
-	}
-	if err := opening.register(ctx); err != nil {
-		return nil, err
-	}
-	if _, err := opening.beat(ctx, control); err != nil {
-		s.abandon(opening.id)
+	if err := inSteps(ctx, opening.greet, dialWriter, opening.register, opening.firstBeat); err != nil {
+		opening.closeConnections()
 		return nil, err
 	}
 	return opening, nil
+}
+
+// inSteps stops at the first step that fails, and gives each a time limit of its own.
+//
+// When a fleet reconnects at once, the server is slow with everyone. Under one limit for
+// all steps, each client would give up halfway and begin again, and none would ever get in.
+func inSteps(ctx context.Context, steps ...func(context.Context) error) error {
+	for _, step := range steps {
+		bounded, cancel := context.WithTimeout(ctx, openTimeout)
+		err := step(bounded)
+		cancel()
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *session) firstBeat(ctx context.Context) error {
+	_, err := s.beat(ctx, s.control)
+	if err != nil {
+		s.abandon(s.id)
+	}
+	return err
 }
 
 // discard is for a session that was never started.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/conclave-go/conclave/backend"
 	"github.com/conclave-go/conclave/internal/check"
+	"github.com/conclave-go/conclave/internal/faultnet"
 	"github.com/conclave-go/conclave/lock"
 	"github.com/conclave-go/conclave/recipes"
 )
@@ -78,6 +79,18 @@ func TestAHoldOutlivesItsConnections(t *testing.T) {
 	check.Is(t, check.Err(lock.NewMutex(b.Connect(t).Client, "/lock").TryLock(ctx)), lock.ErrLocked)
 	check.OK(t, holder.Sync(ctx))
 	check.OK(t, hold.Context().Err())
+}
+
+// When a fleet reconnects at once, every answer is slow. Clients that gave up halfway and
+// began again would keep the server too busy for any of them to get in.
+func TestASessionOpensOnAServerThatIsSlowAtEveryStep(t *testing.T) {
+	ctx, b := shared(t)
+	network := faultnet.New(nil)
+	defer network.Close()
+	network.Delay(2500 * time.Millisecond)
+	client := check.Must(recipes.Connect(ctx, b.URL("session=1m"), recipes.WithDialer(network.Dial), recipes.WithConnectTimeout(time.Minute)))(t)
+	network.Delay(0)
+	check.OK(t, client.Close())
 }
 
 func TestAWatchFiresWithoutItsNotification(t *testing.T) {
