@@ -293,7 +293,9 @@ func (r *run) await(what string, condition func() bool) bool {
 func (r *run) awaitHolders() bool {
 	for _, res := range r.steadyResources {
 		if !r.await(res.name+" is held", func() bool { return len(r.ledger.holding(res)) >= res.permits }) {
-			line, err := r.clients[1].Children(r.t.Context(), res.name)
+			ctx, cancel := context.WithTimeout(r.t.Context(), r.timeout)
+			line, err := r.clients[1].Children(ctx, res.name)
+			cancel()
 			r.t.Logf("in line for %s: %q (%v)", res.name, line, err)
 			return false
 		}

@@ -57,9 +57,10 @@ func (r *run) witness(ctx context.Context, index int) {
 	defer discard()
 
 	interval, roundTrip := r.timeout/40, r.timeout/100
+	answered := time.Now()
 	for ctx.Err() == nil {
 		began := time.Now()
-		attempt, cancel := context.WithTimeout(ctx, 4*interval)
+		attempt, cancel := context.WithTimeout(ctx, r.witnessPatience(began.Sub(answered)))
 		var err error
 		late := false
 		if session == nil {
@@ -70,11 +71,26 @@ func (r *run) witness(ctx context.Context, index int) {
 		}
 		if cancel(); err != nil {
 			discard()
-		} else if !late {
+		} else {
+			answered = time.Now()
+		}
+		if err == nil && !late {
 			r.serving[index].add(time.Now().Add(-interval*5/4), time.Now())
 		}
 		wakeup.Sleep(ctx, time.Until(began.Add(interval)))
 	}
+}
+
+// witnessPatience is how long a witness waits for a member that has been silent for so long.
+//
+// PostgreSQL starts a process for each connection, even one that was given up. On a starved
+// machine a witness that kept giving up would bury it, and no client would get in again.
+// So the witness waits once the silence has outlasted every fault.
+func (r *run) witnessPatience(silence time.Duration) time.Duration {
+	if r.cluster.postgres != nil && silence > 2*r.timeout {
+		return patience
+	}
+	return r.timeout / 10
 }
 
 // outage is how much of a span the client had no way to a quorum.
