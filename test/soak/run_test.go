@@ -16,9 +16,6 @@ import (
 	"github.com/conclave-go/conclave/recipes"
 )
 
-// patience bounds a recovery.
-const patience = 2 * time.Minute
-
 // clock is how times are shown.
 const clock = "15:04:05.000"
 
@@ -150,7 +147,7 @@ func (r *run) connect(name string, members []int) *client {
 	if len(members) == 1 {
 		c.name += fmt.Sprintf(" (only on member %d)", members[0])
 	}
-	options := []recipes.Option{recipes.WithDialer(c.network.Dial), recipes.WithConnectTimeout(patience)}
+	options := []recipes.Option{recipes.WithDialer(c.network.Dial), recipes.WithConnectTimeout(starvedPatience)}
 	if *debugFlag {
 		log := slog.New(slog.NewTextHandler(r.t.Output(), &slog.HandlerOptions{Level: slog.LevelDebug}))
 		options = append(options, recipes.WithLogger(log.With("client", name)))
@@ -246,14 +243,14 @@ func (r *run) lengthOf(this round) time.Duration {
 // awaitMembers waits until all serve, since each has a client that keeps to it.
 func (r *run) awaitMembers() {
 	for _, c := range r.clients {
-		bounded, cancel := context.WithTimeout(r.t.Context(), patience)
+		bounded, cancel := r.recovery()
 		r.failed(c, c.Sync(bounded))
 		cancel()
 	}
 }
 
 func (r *run) findLeader() int {
-	ctx, cancel := context.WithTimeout(r.t.Context(), patience)
+	ctx, cancel := r.recovery()
 	defer cancel()
 	return check.Must(r.cluster.leader(ctx))(r.t)
 }
@@ -280,9 +277,11 @@ func (r *run) setPlaying(playing bool) {
 }
 
 func (r *run) await(what string, condition func() bool) bool {
-	for began := time.Now(); !condition(); wakeup.Sleep(r.t.Context(), r.timeout/100) {
-		if time.Since(began) > patience {
-			r.ledger.violate("no progress: waited %v until %s", patience, what)
+	ctx, cancel := r.recovery()
+	defer cancel()
+	for began := time.Now(); !condition(); {
+		if !wakeup.Sleep(ctx, r.timeout/100) {
+			r.ledger.violate("no progress: waited %v until %s", time.Since(began).Round(time.Second), what)
 			return false
 		}
 	}
