@@ -12,6 +12,9 @@ func OnEngine(client *core.Client, path string) *Queue[int] {
 	return open[int](newStore(client, path), settings{maxAttempts: defaultMaxAttempts, marshal: json.Marshal, unmarshal: json.Unmarshal})
 }
 
+// BucketSize is how many items a Queue adds between two seals.
+const BucketSize = bucketSize
+
 // SealNext makes the next item that the Queue adds at a priority start a bucket.
 func (q *Queue[T]) SealNext(priority int64) { q.SealAfter(priority, 0) }
 

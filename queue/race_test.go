@@ -34,7 +34,11 @@ func inDuel(t *testing.T, test func(t *testing.T, d *duel)) {
 	synctest.Test(t, func(t *testing.T) {
 		service := scripted.New(t)
 		client := service.Connect()
-		test(t, &duel{t: t, service: service, client: client, q: queue.OnEngine(client.Client, path), rival: queue.OnEngine(service.Connect().Client, path)})
+		d := &duel{t: t, service: service, client: client, q: queue.OnEngine(client.Client, path), rival: queue.OnEngine(service.Connect().Client, path)}
+		// A first bucket is sealed at random, which would add requests that no script expects.
+		d.q.SealAfter(0, queue.BucketSize)
+		d.rival.SealAfter(0, queue.BucketSize)
+		test(t, d)
 	})
 }
 
