@@ -587,6 +587,7 @@ func TestACopyOfAMajorityLeavesTheRestOfTheOriginalAlone(t *testing.T) {
 					removeIdentity(t, dirs[len(dirs)-1])
 				}
 				copies := s.ensemble(listAt("test", 1, 2), dirs...)
+				rest() // The leader publishes the members just after it begins to serve.
 				if config := copies[0].do(get("/zookeeper/config")); strings.Contains(config, "prod3:2181") {
 					t.Errorf("clients are sent to the original:\n%s", config)
 				}
