@@ -2,6 +2,7 @@ package rights
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 
 	"github.com/conclave-go/conclave/internal/check"
@@ -62,7 +63,14 @@ func runJob(a *actor) {
 
 func shareRate(a *actor) {
 	limiter := must(ratelimit.Join(a.ctx, a.me, a.dir, ratelimit.Limit{Rate: 1000, Burst: 1}))
-	ok(limiter.Wait(a.ctx))
+	// A member reports its demand in the background, which may be the only write.
+	a.until(func() bool {
+		ok(limiter.Wait(a.ctx))
+		return slices.ContainsFunc(must(a.peer.Children(a.ctx, a.dir+"/members")), func(name string) bool {
+			node, err := a.peer.Get(a.ctx, a.dir+"/members/"+name)
+			return err == nil && node.Modified != node.Created
+		})
+	})
 	ok(limiter.Close())
 	a.until(func() bool { return len(must(a.me.Children(a.ctx, a.dir+"/members"))) == 0 })
 }
