@@ -84,7 +84,7 @@ func (r *run) witness(ctx context.Context, index int) {
 // witnessPatience is how long a witness waits for a member that has been silent for so long.
 //
 // PostgreSQL starts a process for each connection, even one that was given up. On a starved
-// machine a witness that kept giving up would bury it, and no client would get in again.
+// machine a witness that kept giving up would take time that the clients need to get back in.
 // So the witness waits once the silence has outlasted every fault.
 func (r *run) witnessPatience(silence time.Duration) time.Duration {
 	if r.cluster.postgres != nil && silence > 2*r.timeout {
