@@ -48,6 +48,8 @@ type Options struct {
 	JavaOptions []string
 	// Files are put in each container, by absolute path.
 	Files map[string][]byte
+
+	weight weight // zero means memberWeight
 }
 
 func (o Options) voters() int { return max(o.Members, 1) }

@@ -27,8 +27,9 @@ const (
 
 // engine is the Docker daemon.
 type engine struct {
-	api    *testcontainers.DockerClient
-	labels map[string]string
+	api          *testcontainers.DockerClient
+	labels       map[string]string
+	cgroupDriver string
 }
 
 var sharedEngine = sync.OnceValues(func() (*engine, error) {
@@ -46,7 +47,12 @@ var sharedEngine = sync.OnceValues(func() (*engine, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: install and start Docker, then see docs/testing.md (%w)", ErrMissing, err)
 	}
-	e := &engine{api: api, labels: map[string]string{hostLabel: host, processLabel: strconv.Itoa(os.Getpid())}}
+	system, err := api.Info(ctx, client.InfoOptions{})
+	if err != nil {
+		return nil, err
+	}
+	labels := map[string]string{hostLabel: host, processLabel: strconv.Itoa(os.Getpid())}
+	e := &engine{api: api, labels: labels, cgroupDriver: system.Info.CgroupDriver}
 	e.sweep(ctx)
 	return e, nil
 })

@@ -79,7 +79,10 @@ func (p *EtcdProxy) launch(ctx context.Context, command string, endpoints []stri
 		Logger: silent{},
 		ContainerRequest: testcontainers.ContainerRequest{
 			Image: image, Entrypoint: []string{"/usr/local/bin/etcd"}, Cmd: arguments, Labels: maps.Clone(p.engine.labels),
-			HostConfigModifier: func(c *container.HostConfig) { c.NetworkMode = "host" },
+			HostConfigModifier: func(c *container.HostConfig) {
+				c.NetworkMode = "host"
+				p.engine.weigh(c, memberWeight)
+			},
 		},
 	})
 	if err != nil {

@@ -2,6 +2,7 @@ package testrig
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -74,7 +75,10 @@ func (m *Member) create(ctx context.Context, image string, program program, opti
 				c.Volumes = map[string]struct{}{dataDir: {}}
 			}
 		},
-		HostConfigModifier: func(c *container.HostConfig) { c.PortBindings = ports },
+		HostConfigModifier: func(c *container.HostConfig) {
+			c.PortBindings = ports
+			m.cluster.engine.weigh(c, cmp.Or(options.weight, memberWeight))
+		},
 	}
 	if options.InMemory {
 		request.Tmpfs = map[string]string{dataDir: ""}

@@ -72,7 +72,7 @@ func (s *Service) Provide(ctx context.Context) (addr string, stop func() error, 
 	if addr := os.Getenv(s.AddrVariable()); addr != "" {
 		return addr, func() error { return nil }, nil
 	}
-	cluster, err := Launch(ctx, s, Options{InMemory: true})
+	cluster, err := Launch(ctx, s, Options{InMemory: true, weight: sharedWeight})
 	if err != nil {
 		return "", nil, err
 	}
