@@ -54,14 +54,15 @@ type cli struct {
 }
 
 // onEachBackend runs a test on all backends at once. These tests mostly wait,
-// and t.Parallel would admit only one for each core.
+// and t.Parallel would admit only one for each core. The session is long, so that a
+// command keeps its hold while a busy machine holds up the service.
 func onEachBackend(t *testing.T, test func(t *testing.T, c cli, b *backends.Backend)) {
 	t.Parallel()
 	var rows sync.WaitGroup
 	defer rows.Wait()
 	for _, name := range []string{backends.Embedded, backends.ZooKeeper, backends.Etcd, backends.Postgres} {
 		rows.Go(func() {
-			backends.RunOn(t, []string{name}, func(t *testing.T, b *backends.Backend) { test(t, cli{t: t, url: b.URL()}, b) })
+			backends.RunOn(t, []string{name}, func(t *testing.T, b *backends.Backend) { test(t, cli{t: t, url: b.URL("session=1m")}, b) })
 		})
 	}
 }

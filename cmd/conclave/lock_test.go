@@ -133,8 +133,7 @@ func TestStoppedWaiterLeavesTheLine(t *testing.T) {
 }
 
 // rivalOf waits in line, and reports whether the pulse beat when it was granted.
-func rivalOf(t *testing.T, b *backends.Backend, command string, p pulse) <-chan check.Outcome[bool] {
-	client := b.Connect(t).Client
+func rivalOf(t *testing.T, client *recipes.Client, command string, p pulse) <-chan check.Outcome[bool] {
 	if !p.beats() {
 		t.Fatal("the running command has no pulse")
 	}
@@ -159,9 +158,10 @@ func TestCommandIsDeadBeforeARivalStarts(t *testing.T) {
 				t.Run(name, func(t *testing.T) {
 					b, p := backends.New(t, shared.Name), newPulse(t)
 					c, gate := behindGate(t, b)
+					client := b.Connect(t).Client // first, since the holder's session is short
 					holder := c.spawn(sh(p.script+stubborn, command, "/job")...)
 					holder.stdout.await(t, "ready")
-					rival := rivalOf(t, b, command, p)
+					rival := rivalOf(t, client, command, p)
 					fault(t, holder, gate)
 					if check.Await(t, rival) {
 						t.Error("the command was alive when the rival was granted the hold")
@@ -205,7 +205,7 @@ func TestWhatTheCommandLeavesBehindIsStoppedFirst(t *testing.T) {
 	p := newPulse(t)
 	holder := c.spawn(sh(p.script+`trap '' TERM; sleep 120 & trap 'exit 0' USR1; echo $$; wait`, "lock", "/job", "--grace", "200ms")...)
 	holder.stdout.await(t, "\n")
-	rival := rivalOf(t, b, "lock", p)
+	rival := rivalOf(t, b.Connect(t).Client, "lock", p)
 	check.OK(t, syscall.Kill(check.Must(strconv.Atoi(strings.TrimSpace(holder.stdout.String())))(t), syscall.SIGUSR1))
 	if holder.exits(0); check.Await(t, rival) {
 		t.Error("a child outlived the lock")
