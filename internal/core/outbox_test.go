@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -71,8 +72,10 @@ func TestMetricsThatKeepUpHaveHeardWhenACallReturns(t *testing.T) {
 		r.remove(h.Node())
 		check.Is(t, h.Confirm(t.Context()), core.ErrHoldLost)
 		r.granted()
+		check.Equal(t, e.heard(), "granted;lost true;granted;")
 		check.OK(t, r.Close())
-		check.Equal(t, e.heard(), "granted;lost true;granted;closed;lost false;")
+		// The hold and the connection end at once, so either may be reported first.
+		check.Equal(t, slices.Sorted(strings.SplitSeq(e.heard(), ";")), []string{"", "closed", "lost false"})
 	}, e.asMetrics)
 }
 
