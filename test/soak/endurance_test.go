@@ -98,7 +98,7 @@ func startEndurance(t *testing.T) *endurance {
 func (e *endurance) phase(name string, length time.Duration, events func()) {
 	var readings []reading
 	for began := time.Now(); len(readings) < fewestStretches || time.Since(began) < length; {
-		if _, violations := e.ledger.counts(); violations > 0 {
+		if e.ledger.complains("") {
 			return
 		}
 		e.stretch(events)

@@ -81,9 +81,10 @@ func TestBugsPlantedInAFleetAreCaught(t *testing.T) {
 		t.Run(b.name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				violations, _ := execute(t, inMemory(t, quickSilence), plan{
-					timeout: longTimeout, clients: 6, fleet: true, scheme: fleetSchemeOf(i), rounds: slices.Repeat([]round{b.round}, cmp.Or(b.rounds, 4)),
+					timeout: longTimeout, clients: 6, fleet: true, scheme: fleetSchemeOf(i), sought: b.complaint,
+					rounds: slices.Repeat([]round{b.round}, cmp.Or(b.rounds, 4)),
 				})
-				if !slices.ContainsFunc(violations, func(v string) bool { return strings.Contains(v, b.complaint) }) {
+				if !mentions(violations, b.complaint) {
 					t.Errorf("no complaint of %q among:\n%s", b.complaint, strings.Join(violations, "\n"))
 				}
 			})

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -166,8 +167,19 @@ func (l *ledger) holding(res *resource) []*grant {
 	return slices.DeleteFunc(slices.Clone(res.grants), func(g *grant) bool { return g.givenUp || !g.live() })
 }
 
-func (l *ledger) counts() (timeouts, violations int) {
+func (l *ledger) timedOut() int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return len(l.timeouts), len(l.violations)
+	return len(l.timeouts)
+}
+
+// complains reports whether there is a violation, and one that has the text.
+func (l *ledger) complains(text string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return mentions(l.violations, text)
+}
+
+func mentions(violations []string, text string) bool {
+	return slices.ContainsFunc(violations, func(v string) bool { return strings.Contains(v, text) })
 }

@@ -35,7 +35,7 @@ type bug struct {
 	list            func([]backend.Entry) []backend.Entry
 }
 
-// untilCaught is plenty of rounds for a bug that shows only by chance. A run ends at its first violation.
+// untilCaught is plenty of rounds for a bug that shows only by chance. A run ends at its complaint.
 const untilCaught = 40
 
 var bugs = []bug{
@@ -76,7 +76,7 @@ var bugs = []bug{
 		}},
 	{name: "a key is not kept", complaint: "key repeated", round: round{blackHole, false},
 		edit: withCreates(groupedPath+"/keys/", func(op *backend.Op) { op.Mode = backend.PersistentSequential })},
-	{name: "a group is not found", complaint: "group out of order", round: round{blackHole, false},
+	{name: "a group is not found", complaint: "group out of order", round: round{blackHole, false}, rounds: 4,
 		edit: withCreates(groupedPath+"/groups/", func(op *backend.Op) { op.Mode = backend.PersistentSequential })},
 	{name: "a group has two claims", complaint: "got group ", round: round{blackHole, false},
 		edit: withCreates(groupedPath+"/groups/", func(op *backend.Op) { op.Mode = backend.PersistentSequential })},
@@ -126,10 +126,10 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 		t.Run(b.name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				violations, _ := execute(t, inMemory(t, quickSilence), plan{
-					timeout: 10 * time.Second, clients: 6, steady: 8, busy: 2, scheme: schemeOf(i),
+					timeout: 10 * time.Second, clients: 6, steady: 8, busy: 2, scheme: schemeOf(i), sought: b.complaint,
 					rounds: slices.Repeat([]round{b.round}, cmp.Or(b.rounds, 2)),
 				})
-				if !slices.ContainsFunc(violations, func(v string) bool { return strings.Contains(v, b.complaint) }) {
+				if !mentions(violations, b.complaint) {
 					t.Errorf("no complaint of %q among:\n%s", b.complaint, strings.Join(violations, "\n"))
 				}
 			})

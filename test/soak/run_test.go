@@ -37,6 +37,8 @@ type plan struct {
 	fleet bool
 	// basic leaves out the queue's groups and keys.
 	basic bool
+	// sought is text of the violation that ends the run early. If it is empty, any does.
+	sought string
 }
 
 // A run is one workload on one cluster.
@@ -186,8 +188,8 @@ func (r *run) failed(c *client, err error) bool {
 
 func (r *run) playRounds() {
 	for played := 0; r.awaitHolders(); played++ {
-		timeouts, violations := r.ledger.counts()
-		if violations > 0 || played >= len(r.rounds) && timeouts >= r.timeouts {
+		timeouts := r.ledger.timedOut()
+		if r.ledger.complains(r.sought) || played >= len(r.rounds) && timeouts >= r.timeouts {
 			return
 		}
 		if played == maxRepeats*len(r.rounds) {
@@ -209,7 +211,7 @@ func (r *run) play(this round) {
 	sleepers := r.muster(r.cluster.everyMember())
 	wakeup.Sleep(ctx, r.upTo(r.timeout/4)) // so that faults meet every phase of the proofs
 	held, began := r.steadyHolds(), time.Now()
-	before, _ := r.ledger.counts()
+	before := r.ledger.timedOut()
 	r.t.Logf("%s %v; member %d leads", began.Format(clock), this, r.leader)
 
 	var faultOver context.CancelFunc
@@ -226,7 +228,7 @@ func (r *run) play(this round) {
 	// for no merit of the reconnection.
 	wakeup.Sleep(ctx, time.Until(began.Add(r.timeout)))
 
-	after, _ := r.ledger.counts()
+	after := r.ledger.timedOut()
 	r.tally(this, held, began, after-before)
 	r.setPlaying(false)
 	wakeup.Sleep(ctx, r.timeout/20)

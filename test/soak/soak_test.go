@@ -59,7 +59,8 @@ func reportViolations(t *testing.T, violations []string) {
 	}
 }
 
-// This runs alone: the simulations never wait, so they would starve its clients.
+// The simulations beside this slow its clients, and it judges short outages only while
+// replies are quick. So CI runs it by itself.
 func TestPromiseOnRealClusters(t *testing.T) {
 	t.Parallel()
 	timeout := 4 * time.Second
