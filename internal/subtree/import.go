@@ -2,6 +2,7 @@ package subtree
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -92,7 +93,8 @@ func (im *importer) target(relative string) string {
 func (im *importer) apply(ctx context.Context, steps []step) error {
 	setProgress(im.Bar, 0, int64(len(steps)))
 	lastNumbers := map[string]int64{}
-	for _, s := range steps {
+	for i := range steps {
+		s := &steps[i]
 		if err := im.write(ctx, s); err != nil {
 			return err
 		}
@@ -118,29 +120,41 @@ func (im *importer) apply(ctx context.Context, steps []step) error {
 	return nil
 }
 
-func (im *importer) write(ctx context.Context, s step) (err error) {
-	acl := im.aclOf(s)
+func (im *importer) write(ctx context.Context, s *step) error {
+	switch s.action {
+	case leave:
+		return nil
+	case overwrite:
+		if err := im.overwrite(ctx, *s); !errors.Is(err, recipes.ErrNotFound) {
+			return err
+		}
+		// It has gone since the plan was made, as another library's empty directory does by itself.
+		s.action = create
+	}
 	// Secrets are never open, even briefly. Other lists wait until the
 	// children are made, since they may forbid that.
-	secret := acl != nil && !slices.ContainsFunc(acl, letsAllRead)
-	switch {
-	case s.action == leave:
-		return nil
-	case s.action == create && !secret:
-		return im.create(ctx, s)
+	if acl := im.aclOf(*s); acl != nil && !slices.ContainsFunc(acl, letsAllRead) {
+		return im.createSecret(ctx, *s, acl)
 	}
+	return im.create(ctx, *s)
+}
+
+func (im *importer) overwrite(ctx context.Context, s step) error {
 	if err := im.flush(ctx); err != nil {
 		return err
 	}
-	to := im.target(s.Path)
-	op := s.creation(to)
-	if s.action == overwrite {
-		_, err = im.client.SetIf(ctx, to, op.Data, s.version)
-	} else {
-		to, err = im.client.Znodes().CreateZnode(ctx, op.Path, op.Data, backend.ZnodeOptions{Mode: op.Mode, ACL: acl})
+	_, err := im.client.SetIf(ctx, im.target(s.Path), s.Bytes(), s.version)
+	return err
+}
+
+func (im *importer) createSecret(ctx context.Context, s step, acl []backend.ACL) error {
+	if err := im.flush(ctx); err != nil {
+		return err
 	}
+	op := s.creation(im.target(s.Path))
+	made, err := im.client.Znodes().CreateZnode(ctx, op.Path, op.Data, backend.ZnodeOptions{Mode: op.Mode, ACL: acl})
 	if s.renumber {
-		im.moved[s.Path] = to
+		im.moved[s.Path] = made
 	}
 	return err
 }

@@ -211,3 +211,31 @@ func TestServersOwnNodesAreLeftOut(t *testing.T) {
 		t.Errorf("got\n%s", encode(t, f))
 	}
 }
+
+// afterPlanning is a progress bar that acts when the writing begins, which is its second start.
+type afterPlanning struct {
+	starts int
+	act    func()
+}
+
+func (*afterPlanning) Add(int64) {}
+
+func (a *afterPlanning) Set(int64, int64) {
+	if a.starts++; a.starts == 2 {
+		a.act()
+	}
+}
+
+// A server does that by itself to another library's empty directory.
+func TestANodeThatGoesBeforeItIsOverwrittenIsCreated(t *testing.T) {
+	backends.Run(t, func(t *testing.T, b *backends.Backend) {
+		ctx, client := t.Context(), b.Connect(t).Client
+		check.Must(client.Put(ctx, "/new", []byte("new")))(t)
+		check.Must(client.Put(ctx, "/old", nil))(t)
+		bar := &afterPlanning{act: func() { check.OK(t, client.Delete(ctx, "/old")) }}
+		summary, err := subtree.Import(ctx, client, exportOf(t, client, "/new"), "/old", subtree.ImportOptions{Overwrite: true, Bar: bar})
+		check.OK(t, err)
+		check.Equal(t, summary, subtree.Summary{Created: 1})
+		check.Equal(t, string(check.Must(client.Get(ctx, "/old"))(t).Data), "new")
+	})
+}
