@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -91,16 +92,28 @@ func TestCompletion(t *testing.T) {
 		c.ok("create", "/app/dns")
 		for typed, want := range map[string]string{"": "/app/\n:6\n", "/app/d": "/app/db\n/app/dns\n:6\n", "/app/dn": "/app/dns\n:4\n"} {
 			var got string
-			// Completion offers nothing rather than wait for a slow service.
-			check.Eventually(t, "it offers a path", func() bool {
+			// Rather than wait for a slow service, completion offers nothing, or leaves a path open.
+			check.Eventually(t, "it has its answers in time", func() bool {
 				got = c.ok("__complete", "get", "--url", c.url, typed)
-				return strings.HasPrefix(got, "/")
+				return !slices.Contains([]string{":6\n", "/app\n:6\n", "/app/dns\n:6\n"}, got)
 			})
 			check.Equal(t, got, want)
 		}
 		if script := c.ok("completion", "bash"); !strings.Contains(script, "__start_conclave") {
 			t.Errorf("got %.200q", script)
 		}
+	})
+}
+
+func TestCompletionLeavesOpenAPathThatItCouldNotList(t *testing.T) {
+	c, _ := onBundledServer(t)
+	c.ok("create", "/closed", "", "world:anyone:c")
+	check.Eventually(t, "it offers the path, and no space after it", func() bool {
+		got := c.ok("__complete", "get", "--url", c.url, "/cl")
+		if got == "/closed\n:4\n" {
+			t.Fatal("it took the path for one without children")
+		}
+		return got == "/closed\n:6\n"
 	})
 }
 

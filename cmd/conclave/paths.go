@@ -50,6 +50,7 @@ func completePaths(cmd *cobra.Command, args []string, typed string) ([]cobra.Com
 	}
 	dir, start := path.Split(typed)
 	var choices []cobra.Completion
+	var isWhole bool // the only choice is known to have nothing below it
 	// A service that is out of reach has no paths to offer.
 	_ = withClient(func(ctx context.Context, _ *cobra.Command, client *recipes.Client, _ []string) error {
 		names, err := client.Children(ctx, pathArg(ctx, []string{cmp.Or(dir, ".")}))
@@ -59,13 +60,15 @@ func completePaths(cmd *cobra.Command, args []string, typed string) ([]cobra.Com
 			}
 		}
 		if len(choices) == 1 {
-			if below, _ := client.Children(ctx, pathArg(ctx, choices)); len(below) > 0 {
+			below, err := client.Children(ctx, pathArg(ctx, choices))
+			if len(below) > 0 {
 				choices[0] += "/"
 			}
+			isWhole = err == nil && len(below) == 0
 		}
 		return err
 	})(cmd, nil)
-	if len(choices) == 1 && !strings.HasSuffix(choices[0], "/") {
+	if isWhole {
 		return choices, cobra.ShellCompDirectiveNoFileComp
 	}
 	return choices, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
