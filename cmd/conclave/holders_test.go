@@ -103,11 +103,12 @@ func TestEvictSparesThoseNotNamed(t *testing.T) {
 }
 
 func TestEvictionBesideTheRelease(t *testing.T) {
+	release := released.Binary(t) // A first build can outlast the holder's command.
 	c, b := onBundledServer(t)
 	const script = "echo ready; exec sleep 120"
 	current := c.spawn(sh(script, "lock", "/job", "--id", "new")...)
 	current.stdout.await(t, "ready")
-	old := c.launch(exec.Command(released.Binary(t), sh(script, "--url", c.url, "lock", "/job", "--id", "old")...))
+	old := c.launch(exec.Command(release, sh(script, "--url", c.url, "lock", "/job", "--id", "old")...))
 	awaitContenders(t, b.Connect(t).Client, "/job", 2)
 	c.ok("evict", "/job", "--yes", "--wait", "1m")
 	current.exits(128+15, "evicted")
