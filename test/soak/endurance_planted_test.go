@@ -3,20 +3,10 @@ package soak
 import (
 	"fmt"
 	"runtime"
-	"strings"
 	"testing"
 
 	"github.com/conclave-go/conclave/internal/check"
 )
-
-func (e *endurance) requireComplaints(complaints ...string) {
-	all := strings.Join(e.ledger.violations, "\n")
-	for _, complaint := range complaints {
-		if !strings.Contains(all, complaint) {
-			e.t.Errorf("no complaint of %q among:\n%s", complaint, all)
-		}
-	}
-}
 
 func TestEnduranceCatchesLosses(t *testing.T) {
 	if *enduranceFlag == 0 {
@@ -39,7 +29,7 @@ func TestEnduranceCatchesLosses(t *testing.T) {
 		e.shelve(e.idSets[0])
 	}
 	e.auditIDs()
-	e.requireComplaints("write lost", "item lost", "edit lost", "the backup lacks", "the backup differs", "ID twice")
+	requireComplaints(t, e.ledger.violations, "write lost", "item lost", "edit lost", "the backup lacks", "the backup differs", "ID twice")
 }
 
 // Each stretch leaves clients open on the elder, nodes in the tree, and a buffer in this process.
@@ -63,9 +53,9 @@ func TestEnduranceCatchesLeaks(t *testing.T) {
 	runtime.KeepAlive(buffers)
 	member := fmt.Sprint("member ", elder)
 	for _, g := range []gauge{memberHeap, goroutines, descriptors} {
-		e.requireComplaints(g.name+" of "+member, g.name+" of "+theClients)
+		requireComplaints(t, e.ledger.violations, g.name+" of "+member, g.name+" of "+theClients)
 	}
-	e.requireComplaints("nodes of "+member, "sessions of "+member)
+	requireComplaints(t, e.ledger.violations, "nodes of "+member, "sessions of "+member)
 }
 
 func TestOnlyLastingGrowthIsALeak(t *testing.T) {

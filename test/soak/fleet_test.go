@@ -84,9 +84,7 @@ func TestBugsPlantedInAFleetAreCaught(t *testing.T) {
 					timeout: longTimeout, clients: 6, fleet: true, scheme: fleetSchemeOf(i), sought: b.complaint,
 					rounds: slices.Repeat([]round{b.round}, cmp.Or(b.rounds, 4)),
 				})
-				if !mentions(violations, b.complaint) {
-					t.Errorf("no complaint of %q among:\n%s", b.complaint, strings.Join(violations, "\n"))
-				}
+				requireComplaints(t, violations, b.complaint)
 			})
 		})
 	}

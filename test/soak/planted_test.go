@@ -129,9 +129,7 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 					timeout: 10 * time.Second, clients: 6, steady: 8, busy: 2, scheme: schemeOf(i), sought: b.complaint,
 					rounds: slices.Repeat([]round{b.round}, cmp.Or(b.rounds, 2)),
 				})
-				if !mentions(violations, b.complaint) {
-					t.Errorf("no complaint of %q among:\n%s", b.complaint, strings.Join(violations, "\n"))
-				}
+				requireComplaints(t, violations, b.complaint)
 			})
 		})
 	}
@@ -214,4 +212,13 @@ func (s *buggySession) List(ctx context.Context, dir string, watch *backend.Watc
 		entries = s.bug.list(entries)
 	}
 	return entries, err
+}
+
+func requireComplaints(t *testing.T, violations []string, complaints ...string) {
+	t.Helper()
+	for _, complaint := range complaints {
+		if !mentions(violations, complaint) {
+			t.Errorf("no complaint of %q among:\n%s", complaint, strings.Join(violations, "\n"))
+		}
+	}
 }
