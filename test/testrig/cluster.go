@@ -14,11 +14,7 @@ import (
 	"github.com/conclave-go/conclave/test/testenv"
 )
 
-const (
-	startTimeout = 2 * time.Minute
-	closeTimeout = time.Minute
-	pollInterval = 50 * time.Millisecond
-)
+const pollInterval = 50 * time.Millisecond
 
 // ErrMissing means that the machine lacks Docker or an image. The error that
 // wraps it says how to get them.
@@ -94,7 +90,7 @@ func Require(t testing.TB, err error) {
 // Launch starts a cluster and waits until every member serves. The caller must
 // close it.
 func Launch(ctx context.Context, service *Service, options Options) (*Cluster, error) {
-	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	ctx, cancel := context.WithTimeout(ctx, dockerTimeout)
 	defer cancel()
 	engine, err := sharedEngine()
 	if err != nil {
@@ -190,7 +186,7 @@ func (c *Cluster) Leader(ctx context.Context) (*Member, error) {
 
 // Close removes the containers, their data and their network.
 func (c *Cluster) Close() error {
-	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), dockerTimeout)
 	defer cancel()
 	err := c.each(func(m *Member) error { return m.remove(ctx) })
 	if c.switchboard != nil {

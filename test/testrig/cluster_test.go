@@ -27,7 +27,7 @@ func TestFaultsMoveTheLeader(t *testing.T) {
 				{"kill", (*Member).Kill, (*Member).Start},
 				{"stop", (*Member).Stop, (*Member).Start},
 			} {
-				ctx, cancel := context.WithTimeout(t.Context(), startTimeout)
+				ctx, cancel := context.WithTimeout(t.Context(), dockerTimeout)
 				defer cancel()
 				old, err := cluster.Leader(ctx)
 				check.OK(t, err)

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/moby/moby/api/types/network"
 	"github.com/moby/moby/client"
@@ -24,6 +25,10 @@ const (
 	hostLabel    = "conclave.test.host"
 	processLabel = "conclave.test.pid"
 )
+
+// dockerTimeout only ends the wait for a daemon that hangs. On a busy machine a healthy one
+// can take over a minute to start or remove a container.
+const dockerTimeout = 5 * time.Minute
 
 // engine is the Docker daemon.
 type engine struct {
@@ -41,7 +46,7 @@ var sharedEngine = sync.OnceValues(func() (*engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), dockerTimeout)
 	defer cancel()
 	api, err := dialDocker(ctx)
 	if err != nil {

@@ -11,8 +11,14 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/conclave-go/conclave/internal/faultnet"
+)
+
+const (
+	startTimeout = 2 * time.Minute
+	exitTimeout  = time.Minute
 )
 
 // An Ensemble is to `conclave serve` processes what a [Cluster] is to

@@ -38,7 +38,7 @@ func StartEtcdGateway(t testing.TB, endpoints ...string) *EtcdProxy {
 
 func startEtcdProxy(t testing.TB, command string, endpoints []string) *EtcdProxy {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), startTimeout)
+	ctx, cancel := context.WithTimeout(t.Context(), dockerTimeout)
 	defer cancel()
 	p := new(EtcdProxy)
 	t.Cleanup(func() {
@@ -108,7 +108,7 @@ func (p *EtcdProxy) remove() error {
 	if p.container == nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), dockerTimeout)
 	defer cancel()
 	_, err := p.engine.api.ContainerRemove(ctx, p.container.GetContainerID(), client.ContainerRemoveOptions{Force: true})
 	return err

@@ -78,7 +78,7 @@ func (p *Process) Start(context.Context) error {
 
 // Stop sends SIGTERM, and requires a clean exit.
 func (p *Process) Stop(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, closeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, exitTimeout)
 	defer cancel()
 	return p.end(ctx, syscall.SIGTERM)
 }
