@@ -1,7 +1,7 @@
 package soak
 
 import (
-	"context"
+	"errors"
 	"fmt"
 	"testing"
 	"time"
@@ -12,6 +12,7 @@ import (
 	"github.com/conclave-go/conclave/internal/check"
 	"github.com/conclave-go/conclave/internal/wakeup"
 	"github.com/conclave-go/conclave/lock"
+	"github.com/conclave-go/conclave/recipes"
 	"github.com/conclave-go/conclave/test/testrig"
 )
 
@@ -83,22 +84,39 @@ func stepClock(r *run, _ bool) func() {
 
 // freezeInTransaction must cost the others nothing, and the lock must pass on.
 func freezeInTransaction(r *run, _ bool) func() {
-	ctx, cancel := context.WithTimeout(r.t.Context(), patience)
 	frozen, path := r.connect("frozen", r.cluster.everyMember()), fmt.Sprint("/frozen/", r.random.Int())
-	hold := check.Must(lock.NewMutex(frozen.Client, path).Lock(ctx))(r.t)
-	conn := check.Must(pgx.Connect(ctx, testrig.Postgres.URL(r.primary().Addr())))(r.t)
-	tx := check.Must(conn.Begin(ctx))(r.t)
-	check.OK(r.t, frozen.GuardTx(ctx, postgres.Pgx(tx), hold.Guard()))
+	tx := r.beginGuarded(frozen, path)
 	frozen.network.Partition()
 	return func() {
+		ctx, cancel := r.recovery()
 		defer cancel()
-		defer conn.Close(ctx)
+		defer tx.Conn().Close(ctx)
 		next := check.Must(lock.NewMutex(r.clients[0].Client, path).Lock(ctx))(r.t)
 		if tx.Commit(ctx) == nil {
 			r.ledger.violate("a guarded transaction committed after %s had passed on", path)
 		}
 		frozen.network.Heal()
-		check.OK(r.t, next.Unlock(ctx))
+		if err := next.Unlock(ctx); !errors.Is(err, recipes.ErrHoldLost) {
+			check.OK(r.t, err)
+		}
 		check.OK(r.t, frozen.Close())
+	}
+}
+
+// beginGuarded takes the lock at path, and returns a transaction that depends on the hold.
+// It starts again if the hold ends first, as it may on a starved machine.
+func (r *run) beginGuarded(c *client, path string) pgx.Tx {
+	ctx, cancel := r.recovery()
+	defer cancel()
+	conn := check.Must(pgx.Connect(ctx, testrig.Postgres.URL(r.primary().Addr())))(r.t)
+	for {
+		hold := check.Must(lock.NewMutex(c.Client, path).Lock(ctx))(r.t)
+		tx := check.Must(conn.Begin(ctx))(r.t)
+		if err := c.GuardTx(ctx, postgres.Pgx(tx), hold.Guard()); !errors.Is(err, recipes.ErrHoldLost) {
+			check.OK(r.t, err)
+			return tx
+		}
+		check.OK(r.t, tx.Rollback(ctx))
+		_ = hold.Unlock(ctx) // It can only repeat that the hold is lost.
 	}
 }

@@ -141,7 +141,7 @@ func masterPausedThenMute(r *run) swing {
 }
 
 func (r *run) master() int {
-	ctx, cancel := context.WithTimeout(r.t.Context(), patience)
+	ctx, cancel := r.recovery()
 	defer cancel()
 	return check.Must(r.cluster.master(ctx))(r.t)
 }
