@@ -22,7 +22,7 @@ func TestEvictedCommandIsDeadBeforeTheNextIsAdmitted(t *testing.T) {
 			p := newPulse(t)
 			holder := c.spawn(sh(p.script+stubborn, command, "/job", "--id", "first", "--grace", "100ms")...)
 			holder.stdout.await(t, "ready")
-			overlap := rivalOf(t, b.Connect(t).Client, command, p)
+			overlap := waitingRivalOf(t, b.Connect(t).Client, command, p)
 			list := decoded[[]holderView](t, c.ok("holders", "/job", "--json", "--read-only"))
 			check.Equal(t, []any{len(list), list[0].Name, string(list[0].Role), list[0].Holding, list[0].Since.IsZero(), list[1].Holding},
 				[]any{2, "first", role, true, false, false})

@@ -132,12 +132,11 @@ func TestStoppedWaiterLeavesTheLine(t *testing.T) {
 	awaitContenders(t, client, "/job", 1)
 }
 
-// rivalOf waits in line, and reports whether the pulse beat when it was granted.
+// rivalOf asks for the hold, and reports whether the pulse beat when it was granted.
 func rivalOf(t *testing.T, client *recipes.Client, command string, p pulse) <-chan check.Outcome[bool] {
 	if !p.beats() {
 		t.Fatal("the running command has no pulse")
 	}
-	defer awaitContenders(t, client, "/job", 2)
 	return check.Go(t.Context(), func(ctx context.Context) (_ bool, err error) {
 		if command == "elect" {
 			_, err = election.New(client, "/job").Campaign(ctx, "rival")
@@ -148,7 +147,14 @@ func rivalOf(t *testing.T, client *recipes.Client, command string, p pulse) <-ch
 	})
 }
 
-// The scenes wait for a session to time out, so they all run at once.
+// waitingRivalOf is rivalOf, and returns when the rival is in line.
+func waitingRivalOf(t *testing.T, client *recipes.Client, command string, p pulse) <-chan check.Outcome[bool] {
+	defer awaitContenders(t, client, "/job", 2)
+	return rivalOf(t, client, command, p)
+}
+
+// The scenes wait for a session to time out, so they all run at once. Nothing waits for the service
+// between the command's start and the fault: on a busy machine the short hold could end first.
 func TestCommandIsDeadBeforeARivalStarts(t *testing.T) {
 	onEachBackend(t, func(t *testing.T, _ cli, shared *backends.Backend) {
 		var scenes sync.WaitGroup
@@ -158,7 +164,7 @@ func TestCommandIsDeadBeforeARivalStarts(t *testing.T) {
 				t.Run(name, func(t *testing.T) {
 					b, p := backends.New(t, shared.Name), newPulse(t)
 					c, gate := behindGate(t, b)
-					client := b.Connect(t).Client // first, since the holder's session is short
+					client := b.Connect(t).Client
 					holder := c.spawn(sh(p.script+stubborn, command, "/job")...)
 					holder.stdout.await(t, "ready")
 					rival := rivalOf(t, client, command, p)
@@ -205,7 +211,7 @@ func TestWhatTheCommandLeavesBehindIsStoppedFirst(t *testing.T) {
 	p := newPulse(t)
 	holder := c.spawn(sh(p.script+`trap '' TERM; sleep 120 & trap 'exit 0' USR1; echo $$; wait`, "lock", "/job", "--grace", "200ms")...)
 	holder.stdout.await(t, "\n")
-	rival := rivalOf(t, b.Connect(t).Client, "lock", p)
+	rival := waitingRivalOf(t, b.Connect(t).Client, "lock", p)
 	check.OK(t, syscall.Kill(check.Must(strconv.Atoi(strings.TrimSpace(holder.stdout.String())))(t), syscall.SIGUSR1))
 	if holder.exits(0); check.Await(t, rival) {
 		t.Error("a child outlived the lock")

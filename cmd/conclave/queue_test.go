@@ -50,12 +50,13 @@ func TestStoppedWorkerSettlesItsItem(t *testing.T) {
 
 func TestCutOffWorkerStopsFirstAndCarriesOn(t *testing.T) {
 	onEachBackend(t, func(t *testing.T, direct cli, b *backends.Backend) {
+		// These come first, since the worker's session is short.
+		rival := queue.New[string](b.Connect(t).Client, "/q")
+		direct.ok("queue", "put", "/q", "stuck")
 		c, gate := behindGate(t, b)
 		p := newPulse(t)
 		worker := c.spawn(sh(`test "$(cat)" = next && exec echo next; `+p.script+stubborn, "queue", "work", "/q")...)
-		direct.ok("queue", "put", "/q", "stuck")
 		worker.stdout.await(t, "ready")
-		rival := queue.New[string](b.Connect(t).Client, "/q")
 		overlap := check.Go(t.Context(), func(ctx context.Context) (bool, error) {
 			claim, err := rival.Take(ctx)
 			if err != nil {
