@@ -5,9 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/url"
-	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/chromedp/chromedp"
@@ -31,10 +29,6 @@ func stopBrowser() {
 	}
 }
 
-// Chromium drops the connections it is opening, even to loopback, whenever a
-// network interface comes or goes, as one does with each test's container.
-const networkChanged = "ERR_NETWORK_CHANGED"
-
 // A tab shows a rig's console. It fails the test on an exception, or a breach of the content policy.
 type tab struct {
 	rig
@@ -45,7 +39,7 @@ func (r rig) browse() tab {
 	program := testenv.Program(r.t, "chromium", "chromium")
 	browser.once.Do(func() {
 		browser.ctx, browser.stop = chromedp.NewContext(context.Background(), chromedp.WithAllocatorOptions(
-			chromedp.ExecPath(program), chromedp.NoSandbox, chromedp.DisableGPU,
+			chromiumAt(program), chromedp.NoSandbox, chromedp.DisableGPU,
 			chromedp.Flag("no-proxy-server", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")))
 		browser.err = chromedp.Do(browser.ctx)
 	})
@@ -53,16 +47,12 @@ func (r rig) browse() tab {
 	ctx, closeTab := chromedp.NewContext(browser.ctx, chromedp.WithNewWindow(true))
 	messages := chromedp.Console(ctx)
 	var listening sync.WaitGroup
-	var interrupted atomic.Bool
 	listening.Go(func() {
 		for m, err := range messages {
 			if err != nil {
 				return
 			} else if m.IsException() || m.Source == "security" {
 				r.t.Error("the page said:", m)
-			} else if strings.Contains(m.Text, networkChanged) {
-				r.t.Log(m)
-				interrupted.Store(true)
 			}
 		}
 	})
@@ -71,19 +61,8 @@ func (r rig) browse() tab {
 		listening.Wait()
 	})
 	p := tab{r, ctx}
-	p.do(chromedp.EmulateViewport(1360, 860))
-	interrupted.Store(true)
-	check.Eventually(r.t, "the page has loaded", func() bool {
-		if interrupted.Swap(false) {
-			err := chromedp.Do(ctx, chromedp.Navigate(r.URL()))
-			if strings.Contains(fmt.Sprint(err), networkChanged) {
-				interrupted.Store(true)
-				return false
-			}
-			check.OK(r.t, err)
-		}
-		return p.eval("document.querySelector('#app > *') !== null") == "true"
-	})
+	p.do(chromedp.EmulateViewport(1360, 860), chromedp.Navigate(r.URL()))
+	p.until("document.querySelector('#app > *')")
 	return p
 }
 
