@@ -53,16 +53,18 @@ type cli struct {
 	stdin string
 }
 
+// newCLI has a long session, so that a command keeps its hold while a busy machine holds up the service.
+func newCLI(t *testing.T, b *backends.Backend) cli { return cli{t: t, url: b.URL("session=1m")} }
+
 // onEachBackend runs a test on all backends at once. These tests mostly wait,
-// and t.Parallel would admit only one for each core. The session is long, so that a
-// command keeps its hold while a busy machine holds up the service.
+// and t.Parallel would admit only one for each core.
 func onEachBackend(t *testing.T, test func(t *testing.T, c cli, b *backends.Backend)) {
 	t.Parallel()
 	var rows sync.WaitGroup
 	defer rows.Wait()
 	for _, name := range []string{backends.Embedded, backends.ZooKeeper, backends.Etcd, backends.Postgres} {
 		rows.Go(func() {
-			backends.RunOn(t, []string{name}, func(t *testing.T, b *backends.Backend) { test(t, cli{t: t, url: b.URL("session=1m")}, b) })
+			backends.RunOn(t, []string{name}, func(t *testing.T, b *backends.Backend) { test(t, newCLI(t, b), b) })
 		})
 	}
 }
@@ -70,7 +72,7 @@ func onEachBackend(t *testing.T, test func(t *testing.T, c cli, b *backends.Back
 func onBundledServer(t *testing.T) (cli, *backends.Backend) {
 	t.Parallel()
 	b := backends.New(t, backends.Embedded)
-	return cli{t: t, url: b.URL()}, b
+	return newCLI(t, b), b
 }
 
 func (c cli) with(stdin string) cli {

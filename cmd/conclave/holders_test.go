@@ -8,6 +8,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/conclave-go/conclave/internal/check"
 	"github.com/conclave-go/conclave/lock"
@@ -56,13 +57,15 @@ func TestEvictedShardStartsAgain(t *testing.T) {
 }
 
 func TestPausedHolderKeepsTheLock(t *testing.T) {
-	t.Parallel()
-	c := cli{t: t, url: backends.New(t, backends.Embedded).URL("session=30s")}
+	c, b := onBundledServer(t)
+	c.url = b.URL("session=1h") // outlasts the pause
 	holder := c.spawn(sh("echo ready; exec sleep 120", "lock", "/job", "--id", "paused")...)
 	holder.stdout.await(t, "ready")
 	check.OK(t, holder.Signal(syscall.SIGSTOP))
+	wait := 50 * time.Millisecond
 	check.Eventually(t, "the holder is asked, and stays", func() bool {
-		run := c.start("evict", "/job", "--yes", "--wait", "100ms")
+		wait *= 2 // until there is time to ask
+		run := c.start("evict", "/job", "--yes", "--wait", wait.String())
 		run.exits(1)
 		return strings.Contains(run.stderr.String(), "has not let go")
 	})

@@ -198,8 +198,8 @@ func TestCommandIsDeadBeforeARivalStarts(t *testing.T) {
 
 // With a long session, only the watchdog's reflex can end the group in time.
 func TestGroupDiesAtOnceWithConclave(t *testing.T) {
-	c, _ := onBundledServer(t)
-	c.url += "?session=1h"
+	c, b := onBundledServer(t)
+	c.url = b.URL("session=1h")
 	holder := c.spawn(sh(stubborn, "elect", "/post")...)
 	holder.stdout.await(t, "ready")
 	check.OK(t, syscall.Kill(-holder.Pid, syscall.SIGKILL))

@@ -33,7 +33,6 @@ func TestMoveAndOffset(t *testing.T) {
 
 func TestDoctorsExitStatus(t *testing.T) {
 	c, _ := onBundledServer(t)
-	c.url += "?session=1m"
 	check.Equal(t, decoded[operate.Diagnosis](t, c.ok("doctor", "--json")).Verdict, operate.Warn)
 	c.start("doctor", "--read-only").exits(exitUnchecked, "could not be made")
 	c.ok("create", "/closed", "", "world:anyone:r")
