@@ -9,8 +9,10 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/conclave-go/conclave/internal/check"
+	"github.com/conclave-go/conclave/recipes"
 	"github.com/conclave-go/conclave/test/backends"
 )
 
@@ -53,8 +55,16 @@ type cli struct {
 	stdin string
 }
 
-// newCLI has a long session, so that a command keeps its hold while a busy machine holds up the service.
-func newCLI(t *testing.T, b *backends.Backend) cli { return cli{t: t, url: b.URL("session=1m")} }
+// longSession lets commands and clients keep their holds while a busy machine holds up the service.
+const longSession = time.Minute
+
+func newCLI(t *testing.T, b *backends.Backend) cli {
+	return cli{t: t, url: b.URL("session=" + longSession.String())}
+}
+
+func clientOf(t *testing.T, b *backends.Backend) *backends.Client {
+	return b.Connect(t, recipes.WithSessionTimeout(longSession))
+}
 
 // onEachBackend runs a test on all backends at once. These tests mostly wait,
 // and t.Parallel would admit only one for each core.

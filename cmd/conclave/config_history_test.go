@@ -25,7 +25,7 @@ func TestABadConfigurationIsRolledBack(t *testing.T) {
 		const path, good, bad = "/app/limits.yaml", "rate: 5\n", "rate: -5\n"
 		line := withHistoryIn(t.TempDir())
 		c.with(good).prints("revision 1\n", line("set", path, "-", "--author", "ann", "-m", "first")...)
-		value := check.Must(config.Open[configtest.Limits](t.Context(), b.Connect(t).Client, path, config.WithReport("web-1")))(t)
+		value := check.Must(config.Open[configtest.Limits](t.Context(), clientOf(t, b).Client, path, config.WithReport("web-1")))(t)
 		defer value.Close()
 		rollout := func() rolloutView {
 			return decoded[rolloutView](t, c.ok("config", "rollout", path, "--json", "--read-only"))

@@ -17,7 +17,7 @@ func TestOperatingAJob(t *testing.T) {
 	onEachBackend(t, func(t *testing.T, c cli, b *backends.Backend) {
 		c.fails(1, "no replica has declared", "cron", "pause", "/job")
 		ctx, stop := context.WithCancel(t.Context())
-		client, results := b.Connect(t).Client, make(chan error, 2)
+		client, results := clientOf(t, b).Client, make(chan error, 2)
 		results <- nil
 		results <- errors.New("disk\x1b[2J full")
 		replica := check.Go(ctx, func(ctx context.Context) (any, error) {

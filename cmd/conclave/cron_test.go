@@ -40,7 +40,7 @@ func TestAStopLetsTheRunInHandFinish(t *testing.T) {
 	p.stdout.await(t, "usr2")
 	check.OK(t, os.WriteFile(done, nil, 0o600))
 	check.Equal(t, strings.Contains(p.exits(0), "finished"), true)
-	check.Equal(t, check.Must(cron.Inspect(t.Context(), b.Connect(t).Client, "/job"))(t).Runs[0].Outcome, cron.Succeeded)
+	check.Equal(t, check.Must(cron.Inspect(t.Context(), clientOf(t, b).Client, "/job"))(t).Runs[0].Outcome, cron.Succeeded)
 }
 
 func TestCronRefusesMistakes(t *testing.T) {

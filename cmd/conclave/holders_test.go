@@ -23,7 +23,7 @@ func TestEvictedCommandIsDeadBeforeTheNextIsAdmitted(t *testing.T) {
 			p := newPulse(t)
 			holder := c.spawn(sh(p.script+stubborn, command, "/job", "--id", "first", "--grace", "100ms")...)
 			holder.stdout.await(t, "ready")
-			overlap := waitingRivalOf(t, b.Connect(t).Client, command, p)
+			overlap := waitingRivalOf(t, clientOf(t, b).Client, command, p)
 			list := decoded[[]holderView](t, c.ok("holders", "/job", "--json", "--read-only"))
 			check.Equal(t, []any{len(list), list[0].Name, string(list[0].Role), list[0].Holding, list[0].Since.IsZero(), list[1].Holding},
 				[]any{2, "first", role, true, false, false})
@@ -78,7 +78,7 @@ func TestPausedHolderKeepsTheLock(t *testing.T) {
 func TestForeignHolderGoesOnlyByForce(t *testing.T) {
 	onEachBackend(t, func(t *testing.T, c cli, b *backends.Backend) {
 		const entry, name = "/job/_c_7d3f1c52-0b6e-4a89-9c41-5e2a8f60d7b3-lock-", "java\x1b[2J\n"
-		check.Must(b.Connect(t).Create(t.Context(), entry, []byte(name), recipes.EphemeralSequential))(t)
+		check.Must(clientOf(t, b).Create(t.Context(), entry, []byte(name), recipes.EphemeralSequential))(t)
 		list := decoded[[]holderView](t, c.ok("holders", "/job", "--json"))
 		check.Equal(t, []any{list[0].Name, list[0].Evictable, list[0].Since.IsZero()}, []any{name, false, !b.HasZnodes()})
 		check.Equal(t, strings.Contains(c.ok("holders", "/job"), strconv.Quote(name)), true)
@@ -94,7 +94,7 @@ func TestForeignHolderGoesOnlyByForce(t *testing.T) {
 func TestEvictSparesThoseNotNamed(t *testing.T) {
 	c, b := onBundledServer(t)
 	c.fails(1, "nobody holds", "evict", "/job", "--yes")
-	hold := check.Must(lock.NewMutex(b.Connect(t).Client, "/job", lock.WithID("a")).Lock(t.Context()))(t)
+	hold := check.Must(lock.NewMutex(clientOf(t, b).Client, "/job", lock.WithID("a")).Lock(t.Context()))(t)
 	for _, filter := range []string{"--id=b", "--id=", "--token=0", "--shard="} {
 		c.fails(1, "it is held by a (token ", "evict", "/job", "--yes", "--force", filter)
 	}
@@ -112,7 +112,7 @@ func TestEvictionBesideTheRelease(t *testing.T) {
 	current := c.spawn(sh(script, "lock", "/job", "--id", "new")...)
 	current.stdout.await(t, "ready")
 	old := c.launch(exec.Command(release, sh(script, "--url", c.url, "lock", "/job", "--id", "old")...))
-	awaitContenders(t, b.Connect(t).Client, "/job", 2)
+	awaitContenders(t, clientOf(t, b).Client, "/job", 2)
 	c.ok("evict", "/job", "--yes", "--wait", "1m")
 	current.exits(128+15, "evicted")
 	old.stdout.await(t, "ready")

@@ -121,7 +121,7 @@ func awaitContenders(t *testing.T, client *recipes.Client, path string, n int) {
 
 func TestStoppedWaiterLeavesTheLine(t *testing.T) {
 	c, b := onBundledServer(t)
-	client := b.Connect(t).Client
+	client := clientOf(t, b).Client
 	check.Must(lock.NewMutex(client, "/job").Lock(t.Context()))(t)
 	waiter := c.spawn(sh("echo ran", "lock", "/job")...)
 	awaitContenders(t, client, "/job", 2)
@@ -164,7 +164,7 @@ func TestCommandIsDeadBeforeARivalStarts(t *testing.T) {
 				t.Run(name, func(t *testing.T) {
 					b, p := backends.New(t, shared.Name), newPulse(t)
 					c, gate := behindGate(t, b)
-					client := b.Connect(t).Client
+					client := clientOf(t, b).Client
 					holder := c.spawn(sh(p.script+stubborn, command, "/job")...)
 					holder.stdout.await(t, "ready")
 					rival := rivalOf(t, client, command, p)
@@ -211,7 +211,7 @@ func TestWhatTheCommandLeavesBehindIsStoppedFirst(t *testing.T) {
 	p := newPulse(t)
 	holder := c.spawn(sh(p.script+`trap '' TERM; sleep 120 & trap 'exit 0' USR1; echo $$; wait`, "lock", "/job", "--grace", "200ms")...)
 	holder.stdout.await(t, "\n")
-	rival := waitingRivalOf(t, b.Connect(t).Client, "lock", p)
+	rival := waitingRivalOf(t, clientOf(t, b).Client, "lock", p)
 	check.OK(t, syscall.Kill(check.Must(strconv.Atoi(strings.TrimSpace(holder.stdout.String())))(t), syscall.SIGUSR1))
 	if holder.exits(0); check.Await(t, rival) {
 		t.Error("a child outlived the lock")
@@ -222,7 +222,7 @@ func TestLostHoldIsNeverSuccess(t *testing.T) {
 	onEachBackend(t, func(t *testing.T, c cli, b *backends.Backend) {
 		leader := c.spawn(sh(`trap 'exit 0' TERM; echo $CONCLAVE_TOKEN; sleep 120 & wait`, "elect", "/post", "--id", "ann", "--grace", "2s")...)
 		leader.stdout.await(t, "\n")
-		seen := check.Must(election.New(b.Connect(t).Client, "/post").Leader(t.Context()))(t)
+		seen := check.Must(election.New(clientOf(t, b).Client, "/post").Leader(t.Context()))(t)
 		if token := leader.stdout.String(); seen.Value != "ann" || fmt.Sprintln(seen.Token) != token {
 			t.Errorf("observers see %+v, and the command has token %s", seen, token)
 		}

@@ -49,7 +49,7 @@ func TestCreateGetSetDelete(t *testing.T) {
 
 func TestListTreeFind(t *testing.T) {
 	onEachBackend(t, func(t *testing.T, c cli, b *backends.Backend) {
-		client := b.Connect(t)
+		client := clientOf(t, b)
 		for path, data := range map[string]string{"/a/x.yaml": "port: 80", "/a/y/z.yaml": "name: z", "/b": "port: 81"} {
 			check.Must(client.Put(t.Context(), path, []byte(data)))(t)
 		}
@@ -129,7 +129,7 @@ func TestWhatOnlyZooKeeperHas(t *testing.T) {
 		c.ok("create", "-c", "/box")
 		c.ok("create", "/box/a")
 		c.ok("delete", "/box/a")
-		client := b.Connect(t)
+		client := clientOf(t, b)
 		check.Eventually(t, "the server removes both", func() bool { return len(check.Must(client.Children(t.Context(), "/"))(t)) == 1 })
 	})
 }

@@ -33,7 +33,7 @@ func (c cli) listsItems(want string, args ...string) {
 
 func TestQueueIsLookedAfter(t *testing.T) {
 	onEachBackend(t, func(t *testing.T, c cli, b *backends.Backend) {
-		ctx, q := t.Context(), queue.New[string](b.Connect(t).Client, "/q")
+		ctx, q := t.Context(), queue.New[string](clientOf(t, b).Client, "/q")
 		for _, dead := range []string{"x", "y", "z"} {
 			check.OK(t, q.Put(ctx, dead))
 			check.OK(t, check.Must(q.Take(ctx))(t).Reject(ctx, errors.New("bad\x1b[2J")))
@@ -104,7 +104,7 @@ func TestQueueCommandsRefuseMistakes(t *testing.T) {
 func TestWorkersRunAtOnceAndKnowTheirItems(t *testing.T) {
 	c, b := onBundledServer(t)
 	c.ok("queue", "put", "/q", "a", "--key", "k", "--header", "n=$(v)")
-	check.OK(t, queue.New[string](b.Connect(t).Client, "/q").Put(t.Context(), "b", queue.WithGroup("g\x00")))
+	check.OK(t, queue.New[string](clientOf(t, b).Client, "/q").Put(t.Context(), "b", queue.WithGroup("g\x00")))
 	dir := t.TempDir()
 	// Neither ends until both have begun.
 	script := `cd '` + dir + `'; echo "$CONCLAVE_ITEM_KEY|$CONCLAVE_ITEM_GROUP|$CONCLAVE_ITEM_HEADERS" >$(cat); until [ -e a -a -e b ]; do sleep 0.01; done`
@@ -124,7 +124,7 @@ func TestFailedItemBacksOff(t *testing.T) {
 func TestCommandPastItsTimeLimitIsDeadBeforeItsItemGoesBack(t *testing.T) {
 	c, b := onBundledServer(t)
 	c.ok("queue", "put", "/q", "a")
-	p, dead := newPulse(t), queue.New[string](b.Connect(t).Client, "/q").DeadLetters()
+	p, dead := newPulse(t), queue.New[string](clientOf(t, b).Client, "/q").DeadLetters()
 	worker := c.spawn(sh(p.script+stubborn, "queue", "work", "/q", "--time-limit", "300ms", "--grace", "300ms", "--max-attempts", "1", "--drain")...)
 	claim := check.Must(dead.Take(t.Context()))(t)
 	check.Equal(t, p.beats(), false)

@@ -51,7 +51,7 @@ func TestStoppedWorkerSettlesItsItem(t *testing.T) {
 func TestCutOffWorkerStopsFirstAndCarriesOn(t *testing.T) {
 	onEachBackend(t, func(t *testing.T, direct cli, b *backends.Backend) {
 		// These come first, since the worker's session is short.
-		rival := queue.New[string](b.Connect(t).Client, "/q")
+		rival := queue.New[string](clientOf(t, b).Client, "/q")
 		direct.ok("queue", "put", "/q", "stuck")
 		c, gate := behindGate(t, b)
 		p := newPulse(t)

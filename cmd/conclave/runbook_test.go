@@ -41,7 +41,7 @@ func TestRunbook(t *testing.T) {
 				t.Parallel()
 				b := backends.New(t, pair[0])
 				r := newReader(cli{t: t, url: b.URL()})
-				env, mended := incidents[title](r, b.Connect(t).Client)
+				env, mended := incidents[title](r, clientOf(t, b).Client)
 				r.env = append(r.env, env...)
 				r.follows(section)
 				mended()

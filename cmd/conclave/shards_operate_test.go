@@ -20,7 +20,7 @@ func TestDrainingAMemberOfShards(t *testing.T) {
 		c.fails(1, "no shards", "shards", "status", "/parts")
 		ctx, stop := context.WithCancel(t.Context())
 		hanging, letGo := context.WithCancel(ctx)
-		client := b.Connect(t).Client
+		client := clientOf(t, b).Client
 		var members sync.WaitGroup
 		defer members.Wait()
 		defer stop()

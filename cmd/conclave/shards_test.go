@@ -77,7 +77,7 @@ func TestTheWatchdogKnowsOfACommandFromItsFirstInstant(t *testing.T) {
 
 func wantDeadAtTakeover(t *testing.T, b *backends.Backend, shards int, life pulse) {
 	ctx, stop := context.WithCancel(t.Context())
-	err := shard.NewNumbered(b.Connect(t).Client, "/parts", shards).Run(ctx, func(context.Context, *shard.Hold) error {
+	err := shard.NewNumbered(clientOf(t, b).Client, "/parts", shards).Run(ctx, func(context.Context, *shard.Hold) error {
 		if life.beats() {
 			t.Error("a command was alive when a rival got a shard")
 		}
