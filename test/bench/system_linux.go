@@ -10,6 +10,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/conclave-go/conclave/internal/seccomp"
 )
 
 func syncData(f *os.File) error { return unix.Fdatasync(int(f.Fd())) }
@@ -57,25 +59,20 @@ func startWithSlowSyncs(program *exec.Cmd, delay time.Duration) error {
 
 // interceptSyncs returns the listener for the syncs of this thread, and of the programs that it starts.
 func interceptSyncs() (*os.File, error) {
-	const ifEqual, result = unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, unix.BPF_RET | unix.BPF_K
 	filter := []unix.SockFilter{
-		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS}, // the call's number
-		{Code: ifEqual, K: unix.SYS_FSYNC, Jt: 2},
-		{Code: ifEqual, K: unix.SYS_FDATASYNC, Jt: 1},
-		{Code: result, K: unix.SECCOMP_RET_ALLOW},
-		{Code: result, K: unix.SECCOMP_RET_USER_NOTIF},
-	}
-	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
-		return nil, err
+		{Code: seccomp.Load, K: seccomp.CallNumber},
+		{Code: seccomp.IfEqual, K: unix.SYS_FSYNC, Jt: 2},
+		{Code: seccomp.IfEqual, K: unix.SYS_FDATASYNC, Jt: 1},
+		{Code: seccomp.Return, K: unix.SECCOMP_RET_ALLOW},
+		{Code: seccomp.Return, K: unix.SECCOMP_RET_USER_NOTIF},
 	}
 	// Without the second flag a signal, of which Go sends itself many, would start the wait again.
 	const flags = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
-	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
-	listener, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&program)))
-	if errno != 0 {
-		return nil, errno
+	listener, err := seccomp.Install(filter, flags)
+	if err != nil {
+		return nil, err
 	}
-	err := unix.SetNonblock(int(listener), true)
+	err = unix.SetNonblock(int(listener), true)
 	return os.NewFile(listener, "syncs"), err
 }
 

@@ -4,10 +4,11 @@ import (
 	"fmt"
 	"os"
 	"syscall"
-	"unsafe"
 
 	"github.com/chromedp/chromedp"
 	"golang.org/x/sys/unix"
+
+	"github.com/conclave-go/conclave/internal/seccomp"
 )
 
 // Chromium drops its requests, even to loopback, whenever a network interface comes or goes, as one
@@ -40,22 +41,13 @@ func init() {
 
 // refuseNetlink binds this thread, and the programs that it starts.
 func refuseNetlink() error {
-	const load, ifEqual, result = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, unix.BPF_RET | unix.BPF_K
-	const callNumber, firstArgument = 0, 16 // offsets in the kernel's seccomp_data
-	filter := []unix.SockFilter{
-		{Code: load, K: callNumber},
-		{Code: ifEqual, K: unix.SYS_SOCKET, Jf: 3},
-		{Code: load, K: firstArgument},
-		{Code: ifEqual, K: unix.AF_NETLINK, Jf: 1},
-		{Code: result, K: unix.SECCOMP_RET_ERRNO | uint32(unix.EAFNOSUPPORT)},
-		{Code: result, K: unix.SECCOMP_RET_ALLOW},
-	}
-	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
-		return err
-	}
-	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
-	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&program))); errno != 0 {
-		return errno
-	}
-	return nil
+	_, err := seccomp.Install([]unix.SockFilter{
+		{Code: seccomp.Load, K: seccomp.CallNumber},
+		{Code: seccomp.IfEqual, K: unix.SYS_SOCKET, Jf: 3},
+		{Code: seccomp.Load, K: seccomp.FirstArgument},
+		{Code: seccomp.IfEqual, K: unix.AF_NETLINK, Jf: 1},
+		{Code: seccomp.Return, K: unix.SECCOMP_RET_ERRNO | uint32(unix.EAFNOSUPPORT)},
+		{Code: seccomp.Return, K: unix.SECCOMP_RET_ALLOW},
+	}, 0)
+	return err
 }
