@@ -81,7 +81,7 @@ func TestConfigHistoryAndWritesAroundIt(t *testing.T) {
 }
 
 func TestConfigSetFindsTheHistoryInTheEnvironment(t *testing.T) {
-	c := cli{t: t, url: backends.New(t, backends.Embedded).URL()}
+	c := newCLI(t, backends.New(t, backends.Embedded))
 	t.Setenv(historyVariable, "")
 	c.with("1").fails(2, "name the history", "config", "set", "/size", "-", "-m", "this would be lost")
 	t.Setenv(historyVariable, t.TempDir()+"/history.db")

@@ -11,7 +11,7 @@ import (
 
 func TestMoveAndOffset(t *testing.T) {
 	source, _ := onBundledServer(t)
-	target := cli{t: t, url: backends.New(t, backends.Embedded).URL()}
+	target := newCLI(t, backends.New(t, backends.Embedded))
 	source.ok("create", "/a", "x")
 	source.fails(2, "required", "move")
 	source.fails(1, "scheme", "move", "--to", "")

@@ -40,7 +40,7 @@ func TestRunbook(t *testing.T) {
 			t.Run(pair[0]+"/"+title, func(t *testing.T) {
 				t.Parallel()
 				b := backends.New(t, pair[0])
-				r := newReader(cli{t: t, url: b.URL()})
+				r := newReader(newCLI(t, b))
 				env, mended := incidents[title](r, clientOf(t, b).Client)
 				r.env = append(r.env, env...)
 				r.follows(section)
@@ -133,7 +133,7 @@ func stoppedApplication(targetBackend string) incident {
 		before := check.Must(lock.NewMutex(application, "/locks/reindex").Lock(ctx))(t).Token()
 		check.OK(t, application.Close())
 		return []string{"NEW=" + target.URL(), "LAST_TOKEN=" + strconv.FormatInt(before, 10)}, func() {
-			moved := target.Connect(t).Client
+			moved := clientOf(t, target).Client
 			check.Equal(t, check.Must(lock.NewMutex(moved, "/locks/reindex").Lock(ctx))(t).Token() > before, true)
 			check.Equal(t, check.Must(queue.New[string](moved, "/mail").TryTake(ctx))(t).Value, "to ann")
 		}
