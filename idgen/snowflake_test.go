@@ -9,6 +9,7 @@ import (
 
 	"github.com/conclave-go/conclave/idgen"
 	"github.com/conclave-go/conclave/internal/check"
+	"github.com/conclave-go/conclave/recipes"
 	"github.com/conclave-go/conclave/recipes/recipestest"
 	"github.com/conclave-go/conclave/test/helpers/idgentest"
 )
@@ -51,6 +52,29 @@ func TestClockSteps(t *testing.T) {
 		check.Equal(t, isTrue(), true) // past the ceiling, which is raised first
 		c.ExpireSession()
 		idgentest.Above(t, idgen.NewSnowflake(c.Client, path, idgentest.Early, idgentest.OneNumber), last)
+	})
+}
+
+func TestNextIgnoresAFailureFromBeforeItWasCalled(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const slot, roundTrip = path + "/workers/7", 10 * time.Millisecond
+		var clock skewed
+		ctx, c := t.Context(), recipestest.NewClient(t)
+		operator := c.Server.Connect()
+		s := idgen.NewSnowflake(c.Client, path, idgentest.Early, idgentest.OneNumber, clock.option())
+		last := idgentest.Next(t, s)
+		sound := check.Must(operator.Get(ctx, slot))(t).Data
+		check.Must(operator.Set(ctx, slot, []byte("damaged")))(t)
+		c.DelayReplies(roundTrip)
+		time.Sleep(idgentest.Timeout/4 + roundTrip/2) // the worker's read of the damage is on its way back
+
+		check.Must(operator.Set(ctx, slot, sound))(t)
+		clock.step(time.Hour)
+		idgentest.Above(t, s, last)
+
+		check.Must(operator.Set(ctx, slot, []byte("damaged")))(t)
+		clock.step(time.Hour)
+		check.Is(t, check.Err(s.Next(ctx)), recipes.ErrFormat)
 	})
 }
 

@@ -59,10 +59,16 @@ func (w *Worker) Guard() recipes.Op { return w.hold.Guard() }
 // hold has ended it fails with the cause. If the clock steps back, IDs keep the
 // latest time they had until it catches up.
 func (w *Worker) Next(ctx context.Context) (int64, error) {
-	for {
+	for mayBeStale := true; ; {
 		id, raised, err := w.next()
 		if id == 0 && err == nil {
 			err = w.await(ctx, raised)
+			// The first attempt that a call waits for may have begun before the call,
+			// and failed on a clock or a node that has been put right since.
+			if raised != nil && mayBeStale && ctx.Err() == nil {
+				mayBeStale = false
+				continue
+			}
 		}
 		if id != 0 || err != nil {
 			return id, failed("next ID", w.snowflake.path, err)
