@@ -15,6 +15,7 @@ import org.apache.curator.retry.RetryNTimes;
 import org.apache.curator.x.discovery.ServiceDiscovery;
 import org.apache.curator.x.discovery.ServiceDiscoveryBuilder;
 import org.apache.curator.x.discovery.ServiceInstance;
+import org.apache.curator.x.discovery.ServiceInstanceBuilder;
 import org.apache.curator.x.discovery.ServiceProvider;
 import org.apache.curator.x.discovery.ServiceType;
 import org.apache.curator.x.discovery.UriSpec;
@@ -35,6 +36,8 @@ public class DiscoveryPeer {
     public static void main(String[] args) throws Exception {
         // Jackson looks for Details there, and a program run from source has a loader of its own.
         Thread.currentThread().setContextClassLoader(Details.class.getClassLoader());
+        // The default filter throws if a container's network interface goes away while it looks.
+        ServiceInstanceBuilder.setLocalIpFilter((network, address) -> false);
         client = CuratorFrameworkFactory.builder().connectString(args[0]).ensembleTracker(false)
                 .retryPolicy(new RetryNTimes(10, 100)).build();
         client.start();

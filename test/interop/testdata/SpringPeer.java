@@ -12,6 +12,7 @@ import org.apache.curator.retry.RetryNTimes;
 import org.apache.curator.x.discovery.ServiceDiscovery;
 import org.apache.curator.x.discovery.ServiceDiscoveryBuilder;
 import org.apache.curator.x.discovery.ServiceInstance;
+import org.apache.curator.x.discovery.ServiceInstanceBuilder;
 import org.apache.curator.x.discovery.UriSpec;
 
 /**
@@ -23,6 +24,8 @@ public class SpringPeer {
 
     public static void main(String[] args) throws Exception {
         Thread.currentThread().setContextClassLoader(ZookeeperInstance.class.getClassLoader());
+        // The default filter throws if a container's network interface goes away while it looks.
+        ServiceInstanceBuilder.setLocalIpFilter((network, address) -> false);
         client = CuratorFrameworkFactory.builder().connectString(args[0]).ensembleTracker(false)
                 .retryPolicy(new RetryNTimes(10, 100)).build();
         client.start();
