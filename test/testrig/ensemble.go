@@ -188,7 +188,7 @@ func (e *Ensemble) linkMembers() (err error) {
 		for to, l := range from.links {
 			dial := func(ctx context.Context) (net.Conn, error) { return dialTCP(ctx, to.peerAddr) }
 			way := route{dial: dial, out: &l.valve, back: &to.links[from].valve}
-			if l.forwarder, err = forward(loopback.String(), func(net.Addr) route { return way }); err != nil {
+			if l.forwarder, err = forward(anyLoopbackPort, func(net.Addr) route { return way }); err != nil {
 				return err
 			}
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"net/netip"
 	"sync"
 
 	"github.com/conclave-go/conclave/internal/faultnet"
@@ -26,8 +27,11 @@ type forwarder struct {
 	running  sync.WaitGroup
 }
 
-func forward(host string, choose func(from net.Addr) route) (*forwarder, error) {
-	listener, err := net.Listen("tcp", net.JoinHostPort(host, "0"))
+// anyLoopbackPort leaves the choice of a port to the kernel.
+var anyLoopbackPort = netip.AddrPortFrom(loopback, 0)
+
+func forward(at netip.AddrPort, choose func(from net.Addr) route) (*forwarder, error) {
+	listener, err := net.Listen("tcp", at.String())
 	if err != nil {
 		return nil, err
 	}
@@ -100,7 +104,7 @@ type relay struct {
 func newRelay(target func() string) (_ *relay, err error) {
 	r := new(relay)
 	dial := func(ctx context.Context) (net.Conn, error) { return dialTCP(ctx, target()) }
-	r.forwarder, err = forward(loopback.String(), func(net.Addr) route { return route{dial, &r.requests, &r.replies} })
+	r.forwarder, err = forward(anyLoopbackPort, func(net.Addr) route { return route{dial, &r.requests, &r.replies} })
 	if err != nil {
 		return nil, err
 	}

@@ -69,28 +69,37 @@ func (s *switchboard) wire(service *Service, options Options) (l layout, err err
 	return l, err
 }
 
-func (s *switchboard) open(receiver func() int, dial func(context.Context, string) (net.Conn, error)) (int, error) {
-	var port atomic.Int32
-	f, err := forward(s.network.gateway().String(), func(from net.Addr) route {
-		sender, to := s.sender(from), receiver()
-		if sender < 0 {
-			// A member that has left the network gets here by its default route. It must hear nothing.
-			shut := new(faultnet.Valve)
-			faultnet.Shut(shut)
-			return route{out: shut, back: shut}
+// Members listen on their relays' port numbers, so those lie below the ports that the kernel
+// picks from. In a container it gives those to outgoing connections and to Docker's name server.
+const firstRelayPort, lastRelayPort = 20000, 20999
+
+// open starts a relay on the first port that is free.
+func (s *switchboard) open(receiver func() int, dial func(context.Context, string) (net.Conn, error)) (_ int, err error) {
+	for port := uint16(firstRelayPort); port <= lastRelayPort; port++ {
+		var f *forwarder
+		f, err = forward(netip.AddrPortFrom(s.network.gateway(), port), func(from net.Addr) route {
+			return s.route(s.sender(from), receiver(), port, dial)
+		})
+		if err == nil {
+			s.forwarders = append(s.forwarders, f)
+			return int(port), nil
 		}
-		target := netip.AddrPortFrom(s.network.address(to), cmp.Or(s.fixedPort, uint16(port.Load()))).String()
-		return route{
-			dial: func(ctx context.Context) (net.Conn, error) { return dial(ctx, target) },
-			out:  &s.valves[sender][to], back: &s.valves[to][sender],
-		}
-	})
-	if err != nil {
-		return 0, fmt.Errorf("%w: stalls between containers need Docker's bridges on this host, as on Linux (%w)", ErrMissing, err)
 	}
-	s.forwarders = append(s.forwarders, f)
-	port.Store(int32(f.listener.Addr().(*net.TCPAddr).Port))
-	return int(port.Load()), nil
+	return 0, fmt.Errorf("%w: stalls between containers need Docker's bridges on this host, as on Linux (%w)", ErrMissing, err)
+}
+
+func (s *switchboard) route(sender, receiver int, port uint16, dial func(context.Context, string) (net.Conn, error)) route {
+	if sender < 0 {
+		// A member that has left the network gets here by its default route. It must hear nothing.
+		shut := new(faultnet.Valve)
+		faultnet.Shut(shut)
+		return route{out: shut, back: shut}
+	}
+	target := netip.AddrPortFrom(s.network.address(receiver), cmp.Or(s.fixedPort, port)).String()
+	return route{
+		dial: func(ctx context.Context) (net.Conn, error) { return dial(ctx, target) },
+		out:  &s.valves[sender][receiver], back: &s.valves[receiver][sender],
+	}
 }
 
 // sender returns the member that has the address, or -1.
