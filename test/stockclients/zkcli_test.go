@@ -47,13 +47,21 @@ func zkCli(t *testing.T, addr, transcript string, flags ...string) {
 	cmd := command(t, testenv.File(t, "/usr/share/zookeeper/bin/zkCli.sh", "zookeeper"), "-server", addr)
 	cmd.Env = append(os.Environ(), "CLIENT_JVMFLAGS="+strings.Join(append(flags, smallJVM...), " "))
 	cmd.Stdin = strings.NewReader(typed.String() + "quit\n")
-	output := run(t, cmd)
+	requirePrinted(t, transcript, run(t, cmd))
+}
 
-	rest := output
+// watcherLine is printed by a thread of its own, at times in the middle of a command's answer.
+var watcherLine = regexp.MustCompile(`\n(WATCHER::|WatchedEvent .*)\n`)
+
+func requirePrinted(t *testing.T, transcript, output string) {
+	t.Helper()
+	answers := watcherLine.ReplaceAllString(output, "")
+	everything := answers + strings.Join(watcherLine.FindAllString(output, -1), "")
+	rest := answers
 	for line := range strings.Lines(transcript) {
 		line = strings.TrimSpace(line)
 		event, anyTime := strings.CutPrefix(line, "~ ")
-		found := strings.HasPrefix(line, "> ") || anyTime && strings.Contains(output, event)
+		found := strings.HasPrefix(line, "> ") || anyTime && strings.Contains(everything, event)
 		if !found {
 			_, rest, found = strings.Cut(rest, line)
 		}
@@ -61,6 +69,11 @@ func zkCli(t *testing.T, addr, transcript string, flags ...string) {
 			t.Fatalf("zkCli.sh did not print %q where it should:\n%s", line, output)
 		}
 	}
+}
+
+func TestAnEventMaySplitAnAnswer(t *testing.T) {
+	requirePrinted(t, "[config, quota]\n~ state:SyncConnected",
+		"[\nWATCHER::\nconfig, \nWatchedEvent state:SyncConnected type:None path:null\nquota]\n")
 }
 
 func TestZkCli(t *testing.T) {
